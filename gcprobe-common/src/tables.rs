@@ -1,0 +1,164 @@
+//! What user space tells the eBPF programs, and the counters that both sides share.
+
+use core::sync::atomic::{AtomicI64, AtomicU64};
+
+use bytemuck::{Pod, Zeroable};
+
+/// Processes that can be watched at one time. Each has a slot, which its records carry.
+pub const SLOTS: usize = 1024;
+pub const MAX_OPERATIONS: usize = 16;
+
+/// Inherited perf events carry no cookie, so a sampling period's remainder names slot and pass.
+pub const SAMPLE_PASSES: u64 = 4;
+pub const SAMPLE_TAGS: u64 = SLOTS as u64 * SAMPLE_PASSES;
+
+/// Fixed when the programs are loaded.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Config {
+    pub task: TaskLayout,
+    pub ring_bytes: u64,
+    /// Device and inode of gcprobe's pid namespace, or zeros for the outermost one.
+    pub pid_namespace: [u64; 2],
+}
+
+/// Byte offsets in the running kernel's structures.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct TaskLayout {
+    /// Zero where the kernel keeps no such statistic.
+    pub run_delay: u32,
+    pub fs_base: u32,
+    pub mm: u32,
+    pub mm_start_stack: u32,
+}
+
+/// A uprobe's cookie: all that a program knows of the place where it runs.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Site {
+    pub slot: u16,
+    /// A hook; or an operation in the low bits, and its source in the high ones.
+    pub id: u8,
+    pub flags: u8,
+    /// What passing this site costs the target, a return probe included.
+    pub price_ns: u16,
+    /// Bytes from here to the end of the function.
+    pub extent: u16,
+}
+
+impl Site {
+    /// The function has a return probe.
+    pub const RETURNS: u8 = 1;
+    /// The kernel single-steps this instruction.
+    pub const STEPPED: u8 = 2;
+    /// Not an entry: restarts the clock of a call whose entry was single-stepped.
+    pub const RESTART: u8 = 4;
+    /// Paid from the burst account.
+    pub const BURST: u8 = 8;
+    /// The program does nothing here.
+    pub const INERT: u8 = 16;
+    /// Copy the word that the first argument points to.
+    pub const POINTEE: u8 = 32;
+    /// User space wants to hear of a hit at once.
+    pub const URGENT: u8 = 64;
+    /// Stop a traced main thread here until user space has looked at the process.
+    pub const HOLD: u8 = 128;
+
+    /// A source is one of a process's allocators, by index. Those past the last share its number.
+    pub fn id_of_source(index: usize) -> u8 {
+        (index.min(usize::from(u8::MAX) / MAX_OPERATIONS) * MAX_OPERATIONS) as u8
+    }
+
+    pub fn source_of_id(id: u8) -> usize {
+        usize::from(id) / MAX_OPERATIONS
+    }
+
+    pub fn operation_bit(id: u32) -> u64 {
+        1 << (id as usize % MAX_OPERATIONS)
+    }
+
+    pub fn has(self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// The signal that holds a thread. It is ignored by default, so one that outlives gcprobe is harmless.
+pub const HOLD_SIGNAL: u32 = 23;
+
+/// Counters for the whole run, mapped into user space.
+#[repr(C)]
+pub struct Control {
+    /// Nanoseconds that always-armed probes may still cost. Passing zero wakes user space.
+    pub exact_credit: AtomicI64,
+    /// The same for probes that are armed in bursts.
+    pub burst_credit: AtomicI64,
+    /// The return probe's part of a site's price.
+    pub return_price_ns: AtomicU64,
+    pub lost_samples: AtomicU64,
+}
+
+/// Counters for one slot, mapped into user space.
+#[repr(C)]
+pub struct Meter {
+    /// One bit for each operation whose calls are recorded now.
+    pub recording: AtomicU64,
+    pub sample_weight_ns: AtomicU64,
+    pub lost_hits: AtomicU64,
+    /// Nonzero while the main thread is traced and may be held.
+    pub may_hold: AtomicU64,
+    /// Nonzero once a hold signal is on its way.
+    pub held: AtomicU64,
+    pub operations: [OperationMeter; MAX_OPERATIONS],
+}
+
+#[repr(C)]
+pub struct OperationMeter {
+    pub spent_ns: AtomicU64,
+    /// Calls that were seen but whose record found no room.
+    pub dropped: AtomicU64,
+    /// One bit for each operation that was seen running inside this one.
+    pub inner: AtomicU64,
+}
+
+/// What one thread is doing in the allocator.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ThreadCalls {
+    pub open: OpenCall,
+    pub unreturned: UnreturnedCall,
+    /// The thread's id as gcprobe sees it, or zero.
+    pub visible_tid: u32,
+    pub slot: u32,
+}
+
+/// The outermost timed call in progress.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct OpenCall {
+    /// Where its return address is; zero when no call is open.
+    pub sp: u64,
+    pub return_address: u64,
+    pub ip: u64,
+    pub started_ns: u64,
+    pub run_delay_ns: u64,
+    /// The cost of probes that were hit inside it.
+    pub nested_ns: u64,
+    pub operation: u32,
+    /// The flags of the [`Call`](crate::Call) record to come.
+    pub flags: u32,
+}
+
+/// The last call of a function that has no return probe, and so may be over.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct UnreturnedCall {
+    pub outermost_ip: u64,
+    pub sp: u64,
+    pub return_address: u64,
+    pub ip: u64,
+    pub extent: u64,
+    pub operation: u32,
+    /// Nonzero until a timed call inside it has lent it a duration.
+    pub wants_time: u32,
+}

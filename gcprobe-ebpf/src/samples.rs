@@ -1,0 +1,87 @@
+//! CPU samples: the registers and a copy of the stack, for user space to unwind.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::{helpers::generated::bpf_probe_read_user, macros::perf_event, programs::PerfEventContext};
+use aya_log_ebpf::debug;
+use gcprobe_common::{Header, MAX_STACK_PAGES, PAGE, SAMPLE_PASSES, SAMPLE_TAGS, Sample};
+
+use crate::{
+    kernel,
+    maps::{self, CONFIG, CONTROL, EVENTS, METERS},
+    registers_x86_64::{Registers, sample_period},
+};
+
+#[repr(C)]
+struct SampleWithStack<const PAGES: usize> {
+    sample: MaybeUninit<Sample>,
+    stack: [MaybeUninit<[u8; PAGE]>; PAGES],
+}
+
+#[perf_event]
+pub fn cpu_sample(context: PerfEventContext) -> u32 {
+    let tag = sample_period(&context) % SAMPLE_TAGS;
+    let slot = (tag / SAMPLE_PASSES) as u16;
+    let Some(meter) = METERS.get(slot.into()) else { return 0 };
+    let Registers { ip, sp, bp, .. } = Registers::of_user_mode();
+    let sample = Sample {
+        header: Header {
+            kind: Sample::KIND,
+            id: (tag % SAMPLE_PASSES) as u8,
+            slot,
+            detail: kernel::thread(),
+        },
+        time_ns: kernel::now_ns(),
+        weight_ns: kernel::load(&meter.sample_weight_ns),
+        ip,
+        sp,
+        bp,
+        pages: pages_in_use(sp),
+    };
+    // The ring reserves constant sizes only.
+    let written = match sample.pages {
+        ..=2 => write::<2>(&sample),
+        3..=4 => write::<4>(&sample),
+        5..=8 => write::<8>(&sample),
+        _ => write::<MAX_STACK_PAGES>(&sample),
+    };
+    if written.is_none()
+        && let Some(control) = CONTROL.get(0)
+    {
+        kernel::add(&control.lost_samples, 1);
+        debug!(&context, "no room for a sample of {} pages", sample.pages);
+    }
+    0
+}
+
+/// A pthread's stack ends at its thread pointer, and the main thread's at its arguments.
+#[inline(always)]
+fn pages_in_use(sp: u64) -> u64 {
+    let layout = CONFIG.load().task;
+    let thread_top = kernel::task_word(layout.fs_base);
+    let main_top = kernel::kernel_word(kernel::task_word(layout.mm) + u64::from(layout.mm_start_stack));
+    let base = sp & !(PAGE as u64 - 1);
+    let bytes = thread_top.wrapping_sub(base).min(main_top.wrapping_sub(base));
+    (bytes / PAGE as u64 + 1).min(MAX_STACK_PAGES as u64)
+}
+
+#[inline(always)]
+fn write<const PAGES: usize>(sample: &Sample) -> Option<()> {
+    let flags = maps::admit(size_of::<SampleWithStack<PAGES>>(), false)?;
+    let mut entry = EVENTS.reserve::<SampleWithStack<PAGES>>(0)?;
+    // SAFETY: every field may be uninitialised.
+    let record = unsafe { entry.assume_init_mut() };
+    record.sample.write(*sample);
+    let base = sample.sp & !(PAGE as u64 - 1);
+    for (index, page) in record.stack.iter_mut().enumerate() {
+        if index as u64 >= sample.pages {
+            break;
+        }
+        // An untouched page in the middle of a stack cannot be read; the helper then gives zeros.
+        let source = base + (index * PAGE) as u64;
+        // SAFETY: the destination is one page, and the helper checks the source.
+        unsafe { bpf_probe_read_user(page.as_mut_ptr().cast(), PAGE as u32, source as *const _) };
+    }
+    entry.submit(flags);
+    Some(())
+}

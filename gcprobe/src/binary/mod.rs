@@ -1,0 +1,11 @@
+//! The target's ELF files: symbols, code, and where they are mapped.
+
+mod address_space;
+mod code_x86_64;
+mod elf;
+mod emulate_x86_64;
+
+pub use address_space::{AddressSpace, Binaries, Region};
+pub use code_x86_64::{Code, Keep};
+pub use elf::{Binary, BinaryId, Symbol, SymbolKind, Table};
+pub use emulate_x86_64::evaluate;

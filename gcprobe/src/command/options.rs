@@ -1,0 +1,138 @@
+//! What the user can type.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
+
+use super::start_when::StartWhen;
+use crate::{event::Section, session::Settings, view::Format};
+
+const DEFAULT_BUDGET: f64 = 0.01;
+
+/// Tells when memory management stopped a program, for how long, and which code is to blame.
+#[derive(Parser)]
+#[command(
+    name = "gcprobe",
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true,
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe doctor [--pid <PID>]"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Option<Verb>,
+    #[command(flatten)]
+    pub profile: ProfileOptions,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Say what works on this kernel and this target, and how to get the rest
+    Doctor {
+        /// Also look at this process, without touching it
+        #[arg(long, short, value_parser = value_parser!(i32).range(1..))]
+        pid: Option<i32>,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["pid", "command"])))]
+pub struct ProfileOptions {
+    /// Profile this running process, until Ctrl-C, --duration or its exit
+    #[arg(long, short, value_parser = value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+
+    /// Start this command, profile it from its start, and exit with its status
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+
+    /// Stop measuring after this long, such as 10s, 500ms or 2m
+    #[arg(long, short, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+
+    /// Rows in each table of the text report
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub top: u32,
+
+    /// CPU samples a second for each busy thread [default: 99]
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..=10_000))]
+    frequency: Option<u32>,
+
+    /// What to measure
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cpu,gc,alloc")]
+    collect: Vec<Section>,
+
+    /// The share of one core that probes may take from the target [default: 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_budget, conflicts_with = "exact")]
+    budget: Option<f64>,
+
+    /// No budget: time every call, however much that slows the target
+    #[arg(long)]
+    exact: bool,
+
+    /// Wait until TEXT appears in FILE, to skip a warm-up
+    #[arg(long, value_name = "FILE%TEXT")]
+    pub start_when: Option<StartWhen>,
+
+    /// With --pid, take in the process's children too; a command's always are
+    #[arg(long)]
+    pub follow: bool,
+
+    /// Show hot rows as `count bp ret addr name`
+    #[arg(long)]
+    addresses: bool,
+
+    /// The report's format
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+
+    /// Write the report here instead of to standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl ProfileOptions {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            sections: self.collect.clone(),
+            budget: (!self.exact).then(|| self.budget.unwrap_or(DEFAULT_BUDGET)),
+            frequency: self.frequency,
+            budget_outranks_frequency: self.frequency.is_none() || self.budget.is_some(),
+            by_address: self.addresses,
+        }
+    }
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    const A_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    (seconds.or_else(|| humantime::parse_duration(text).ok()))
+        .filter(|duration| !duration.is_zero() && *duration <= A_YEAR)
+        .ok_or_else(|| "give a time above zero and up to a year, such as 10s, 500ms or 2m".into())
+}
+
+/// The sign is required, since `0.5` could mean either half a percent or half a core.
+fn parse_budget(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    (percent.filter(|percent| (0.01..=10_000.0).contains(percent)).map(|percent| percent / 100.0))
+        .ok_or_else(|| "give a percentage of one core from 0.01% to 10000%, with its sign, such as 1%".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_seconds_unless_it_has_a_unit() {
+        let millis = |text| parse_duration(text).map(|duration| duration.as_millis()).ok();
+        assert_eq!(["2", "1.5s", "250ms", "1m 30s"].map(millis), [2000, 1500, 250, 90_000].map(Some));
+        assert_eq!(["0", "-1", "soon", "inf", "1e18", ""].map(millis), [None; 6]);
+    }
+
+    #[test]
+    fn a_budget_needs_its_sign() {
+        assert_eq!(["1%", "0.5 %", "200%"].map(|text| parse_budget(text).ok()), [0.01, 0.005, 2.0].map(Some));
+        assert_eq!(["0.5", "0%", "NaN%", "1,5%"].map(|text| parse_budget(text).ok()), [None; 4]);
+    }
+}

@@ -1,0 +1,12 @@
+//! gcprobe: a GC and allocator profiler. `docs/architecture.md` shows how the modules fit together.
+
+mod binary;
+pub mod command;
+mod event;
+mod probe;
+mod profile;
+mod runtime;
+mod session;
+mod stack;
+mod target;
+mod view;

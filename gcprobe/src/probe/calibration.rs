@@ -1,0 +1,143 @@
+//! Measures what probes cost, and how much of that they read as part of a call, by probing gcprobe itself.
+
+use std::{collections::VecDeque, hint::black_box, sync::atomic::Ordering::Relaxed, time::Instant};
+
+use anyhow::{Context, Result};
+use gcprobe_common::{Call, Site};
+
+use super::{EventRing, Kernel, Links, Record, stubs_x86_64 as stubs};
+use crate::{
+    binary::{AddressSpace, Binaries},
+    event::Operation,
+    runtime::TimedFunction,
+    target::Process,
+};
+
+pub const CALIBRATION_SLOT: u16 = 0;
+
+/// The machine's speed drifts, so only this many of the latest readings count.
+const READINGS_KEPT: usize = 512;
+const FINEST_RESOLUTION_NS: u64 = 32;
+
+/// What the target pays for one probe.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Prices {
+    pub entry_ns: u64,
+    pub return_ns: u64,
+    /// On top of the entry, where the instruction is single-stepped.
+    pub step_ns: u64,
+}
+
+impl Prices {
+    pub fn hit_ns(&self, emulated: bool) -> u64 {
+        if emulated { self.entry_ns } else { self.entry_ns + self.step_ns }
+    }
+}
+
+pub struct Calibration {
+    pub prices: Prices,
+    /// Times below this cannot be told from zero.
+    pub resolution_ns: u64,
+    /// What the probes read for a function that does nothing.
+    empty_call_ns: u64,
+    readings: VecDeque<u64>,
+    _links: Links,
+}
+
+impl Calibration {
+    pub fn measure(kernel: &Kernel, ring: &mut EventRing, binaries: &mut Binaries) -> Result<Self> {
+        let links = probe_stubs(kernel, binaries).context("cannot place a uprobe in gcprobe itself")?;
+        kernel.meter(CALIBRATION_SLOT).recording.store(Operation::Malloc.bit(), Relaxed);
+        let timed_ns = cost_of_calling(stubs::timed, 20);
+        let entry_ns = cost_of_calling(stubs::counted, 20);
+        let prices = Prices {
+            entry_ns,
+            return_ns: timed_ns.saturating_sub(entry_ns),
+            step_ns: cost_of_calling(stubs::stepped, 3).saturating_sub(timed_ns),
+        };
+        kernel.control().return_price_ns.store(prices.return_ns, Relaxed);
+        let mut calibration =
+            Self { prices, resolution_ns: 0, empty_call_ns: 0, readings: VecDeque::new(), _links: links };
+        ring.drain(|record| {
+            if let Record::Call(call) = record {
+                calibration.add_reading(call);
+            }
+        });
+        calibration.settle().context("uprobes do not fire on this kernel; `gcprobe doctor` may say why")?;
+        Ok(calibration)
+    }
+
+    /// Takes in the readings so far, and causes a few more.
+    pub fn refresh(&mut self) {
+        self.settle();
+        (0..32).for_each(|_| black_box(stubs::timed as extern "C" fn())());
+    }
+
+    /// Takes a record of [`CALIBRATION_SLOT`].
+    pub fn add_reading(&mut self, call: &Call) {
+        if self.readings.len() == READINGS_KEPT {
+            self.readings.pop_front();
+        }
+        self.readings.push_back(call.elapsed_ns);
+    }
+
+    fn settle(&mut self) -> Option<()> {
+        let mut sorted = Vec::from(self.readings.clone());
+        sorted.sort_unstable();
+        let percentile = |percent: usize| sorted.get(sorted.len() * percent / 100).copied();
+        self.empty_call_ns = percentile(50)?;
+        // The target runs on another core and with other cache contents, which a tight loop here hides.
+        let doubt_ns = (percentile(90)? - percentile(10)?).max(self.empty_call_ns / 8);
+        self.resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
+        Some(())
+    }
+
+    /// A call's own time.
+    pub fn corrected_ns(&self, call: &Call) -> u64 {
+        let step_ns = if call.header.detail & Call::STEPPED != 0 { self.prices.step_ns } else { 0 };
+        call.elapsed_ns.saturating_sub(self.empty_call_ns + step_ns)
+    }
+}
+
+fn probe_stubs(kernel: &Kernel, binaries: &mut Binaries) -> Result<Links> {
+    let own = Process::open(std::process::id() as i32)?;
+    let space = AddressSpace::default().refreshed(&own, binaries)?;
+    let region = space.region_at(stubs::timed as *const () as u64).context("its code is not mapped")?;
+    let binary = region.binary.as_ref().context("its file cannot be read")?;
+    let function = |stub: extern "C" fn(), operation, emulated, returns| TimedFunction {
+        operation,
+        offset: stub as usize as u64 - region.mapping.range.start + region.mapping.file_offset,
+        emulated,
+        returns,
+        extent: 0,
+        restart_after: None,
+    };
+    let functions = [
+        function(stubs::timed, Operation::Malloc, true, true),
+        function(stubs::counted, Operation::New, true, false),
+        function(stubs::stepped, Operation::Free, false, true),
+    ];
+    let mut links = Links::default();
+    let common = Site { slot: CALIBRATION_SLOT, ..Site::default() };
+    links.add_timed(kernel, own.pid(), binary, functions.iter(), common, &Prices::default())?;
+    Ok(links)
+}
+
+fn cost_of_calling(stub: extern "C" fn(), calls: u32) -> u64 {
+    typical_ns(15, || (0..calls).for_each(|_| black_box(stub)())) / u64::from(calls)
+}
+
+/// The median time of `work`, which an interruption of a few rounds does not move.
+pub(super) fn typical_ns(rounds: usize, mut work: impl FnMut()) -> u64 {
+    let time = |_| {
+        let start = Instant::now();
+        work();
+        start.elapsed().as_nanos() as u64
+    };
+    median((0..rounds).map(time).collect())
+}
+
+pub(super) fn median(mut values: Vec<u64>) -> u64 {
+    values.sort_unstable();
+    values.get(values.len() / 2).copied().unwrap_or(0)
+}

@@ -1,0 +1,207 @@
+//! Loads the eBPF object, and holds its programs and maps.
+//!
+//! aya parses and relocates the object and wraps the maps. Its loader is not used: version 0.14 cannot load
+//! a program for `uprobe_multi`, and starts by parsing all of the kernel's BTF.
+
+use std::{
+    collections::HashMap,
+    env, fs, io,
+    num::NonZeroI32,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
+    sync::atomic::Ordering::Relaxed,
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use aya::maps::{Map, MapData, RingBuf};
+use aya_log::EbpfLogger;
+use aya_obj::Object;
+use gcprobe_common::{Config, Control, Meter, SAMPLE_TAGS, SLOTS, ThreadCalls};
+
+use super::{
+    EventRing,
+    bpf::{self, Mapped, ProgramKind},
+    btf, perf, requirements,
+};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.bpf.o");
+
+/// The inode of the outermost pid namespace, which the kernel fixes.
+const OUTERMOST_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mechanism {
+    UprobeMulti,
+    /// With the kernel's number for such events.
+    PerfEvents(u32),
+}
+
+pub struct Kernel {
+    pub mechanism: Mechanism,
+    pub(super) programs: Programs,
+    pub(super) threads: aya::maps::HashMap<MapData, u32, StoredThread>,
+    control: Mapped<Control>,
+    meters: Mapped<Meter>,
+}
+
+pub(super) struct Programs {
+    pub hook_hit: OwnedFd,
+    pub call_entered: OwnedFd,
+    pub call_returned: OwnedFd,
+    pub straggler_returned: OwnedFd,
+    pub cpu_sample: OwnedFd,
+}
+
+pub(super) type StoredThread = [u64; size_of::<ThreadCalls>() / 8];
+
+pub struct Loaded {
+    pub kernel: Kernel,
+    pub events: EventRing,
+    pub alarms: RingBuf<MapData>,
+}
+
+impl Kernel {
+    pub fn load() -> Result<Loaded> {
+        requirements::all()?;
+        let logging = tracing::enabled!(tracing::Level::DEBUG);
+        let cpus = thread::available_parallelism().map_or(1, usize::from) as u32;
+        let ring_bytes = cpus.next_power_of_two().clamp(4, 64) << 20;
+        let namespace = fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self; mount /proc")?;
+        let config = Config {
+            task: btf::task_layout()?,
+            ring_bytes: ring_bytes.into(),
+            pid_namespace: match namespace.ino() {
+                OUTERMOST_PID_NAMESPACE => [0, 0],
+                inode => [namespace.dev(), inode],
+            },
+        };
+        let mut object = Object::parse(OBJECT)?;
+        let log_level = [if logging { u8::MAX } else { 0 }];
+        object.patch_map_data(HashMap::from([
+            ("CONFIG", (bytemuck::bytes_of(&config), true)),
+            ("AYA_LOG_LEVEL", (&log_level[..], true)),
+        ]))?;
+        object
+            .maps
+            .get_mut("EVENTS")
+            .context("no event ring in the eBPF object")?
+            .set_max_entries(ring_bytes);
+        let mut maps = create_maps(&mut object)?;
+        let mut take =
+            |name: &str| maps.remove(name).with_context(|| format!("no map {name} in the eBPF object"));
+
+        let mechanism = choose_mechanism(&object)?;
+        let uprobe =
+            if mechanism == Mechanism::UprobeMulti { ProgramKind::UprobeMulti } else { ProgramKind::Uprobe };
+        let programs = Programs {
+            hook_hit: load_program(&object, "hook_hit", uprobe)?,
+            call_entered: load_program(&object, "call_entered", uprobe)?,
+            call_returned: load_program(&object, "call_returned", uprobe)?,
+            straggler_returned: load_program(&object, "straggler_returned", ProgramKind::PerfEvent)?,
+            cpu_sample: load_program(&object, "cpu_sample", ProgramKind::PerfEvent)?,
+        };
+        let logger = logging.then(|| logger_of(&programs.hook_hit)).transpose()?;
+        let kernel = Kernel {
+            mechanism,
+            programs,
+            threads: Map::LruHashMap(take("THREADS")?).try_into()?,
+            control: Mapped::new(take("CONTROL")?.fd().as_fd(), 1)?,
+            meters: Mapped::new(take("METERS")?.fd().as_fd(), SLOTS)?,
+        };
+        let events = EventRing::new(Map::RingBuf(take("EVENTS")?).try_into()?, logger);
+        Ok(Loaded { kernel, events, alarms: Map::RingBuf(take("ALARMS")?).try_into()? })
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.control[0]
+    }
+
+    pub fn meter(&self, slot: u16) -> &Meter {
+        &self.meters[usize::from(slot) % SLOTS]
+    }
+
+    pub fn check_sampling(&self) -> io::Result<()> {
+        perf::cpu_clock(std::process::id() as i32, SAMPLE_TAGS << 20, self.programs.cpu_sample.as_fd())
+            .map(drop)
+    }
+
+    /// Readies a slot for its next process.
+    pub fn reset_meter(&self, slot: u16) {
+        let Meter { recording, sample_weight_ns, lost_hits, may_hold, held, operations } = self.meter(slot);
+        let of_operations =
+            operations.iter().flat_map(|meter| [&meter.spent_ns, &meter.dropped, &meter.inner]);
+        for counter in
+            [recording, sample_weight_ns, lost_hits, may_hold, held].into_iter().chain(of_operations)
+        {
+            counter.store(0, Relaxed);
+        }
+    }
+}
+
+/// Also points the object's code at them.
+fn create_maps(object: &mut Object) -> Result<HashMap<String, MapData>> {
+    let definitions = std::mem::take(&mut object.maps);
+    let mut maps = HashMap::new();
+    for (name, definition) in &definitions {
+        let map = bpf::create_map(name, definition).context(
+            "the kernel refuses eBPF; in a container, run it with --privileged, \
+             and on a host check that kernel lockdown is not set to confidentiality",
+        )?;
+        if !definition.data().is_empty() {
+            bpf::set_constants(&map, definition.data())?;
+        }
+        maps.insert(name.clone(), map);
+    }
+    let code_sections = object.functions.keys().map(|&(section, _)| section).collect();
+    let with_fds =
+        definitions.iter().map(|(name, map)| (name.as_str(), maps[name].fd().as_fd().as_raw_fd(), map));
+    object.relocate_maps(with_fds, &code_sections)?;
+    object.relocate_calls(&code_sections)?;
+    Ok(maps)
+}
+
+fn load_program(object: &Object, name: &str, kind: ProgramKind) -> Result<OwnedFd> {
+    let program =
+        object.programs.get(name).with_context(|| format!("no program {name} in the eBPF object"))?;
+    let instructions = &object.functions[&program.function_key()].instructions;
+    let load = |log: &mut [u8]| bpf::load_program(kind, name, instructions, &program.license, log);
+    load(&mut []).or_else(|error| {
+        let mut log = vec![0; 1 << 20];
+        load(&mut log).map_err(|_| {
+            tracing::debug!("verifier: {}", String::from_utf8_lossy(&log).trim_end_matches('\0'));
+            anyhow!(error).context(format!(
+                "the kernel refuses the eBPF program {name}; run with GCPROBE_LOG=debug for its reasons, and report them"
+            ))
+        })
+    })
+}
+
+fn choose_mechanism(object: &Object) -> Result<Mechanism> {
+    let perf_events = Mechanism::PerfEvents(requirements::uprobes()?);
+    match env::var("GCPROBE_UPROBES").as_deref() {
+        Ok("perf-event") => return Ok(perf_events),
+        Ok(other) => bail!("GCPROBE_UPROBES is {other:?}; set it to perf-event, or unset it"),
+        Err(_) => {}
+    }
+    let Ok(program) = load_program(object, "call_returned", ProgramKind::UprobeMulti) else {
+        return Ok(perf_events);
+    };
+    // Both links fail, as "/" is no file; the errors tell. Kernels whose pid filter matched a single
+    // thread were mended together with the check for a negative pid.
+    let error_with = |pid| {
+        let link = bpf::link_uprobes(program.as_fd(), c"/", &[(0, 0)], NonZeroI32::new(pid)?, false);
+        link.err().as_ref().and_then(io::Error::raw_os_error)
+    };
+    let works =
+        error_with(std::process::id() as i32) == Some(libc::EBADF) && error_with(-1) == Some(libc::EINVAL);
+    Ok(if works { Mechanism::UprobeMulti } else { perf_events })
+}
+
+fn logger_of(program: &OwnedFd) -> Result<super::ring::Logger> {
+    let description = fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd()))?;
+    let id = description.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok());
+    Ok(EbpfLogger::init_from_id(id.context("the kernel gives no id for an eBPF program")?)?)
+}

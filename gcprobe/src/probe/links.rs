@@ -1,0 +1,155 @@
+//! Uprobes in one process, by whichever mechanism the kernel has.
+
+use std::{
+    ffi::CString,
+    io,
+    num::NonZeroI32,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStringExt,
+    },
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    thread,
+    time::Duration,
+};
+
+use gcprobe_common::Site;
+
+use super::{Kernel, Mechanism, Prices, bpf, perf};
+use crate::{
+    binary::Binary,
+    runtime::{Hook, TimedFunction},
+};
+
+static CLOSING: AtomicUsize = AtomicUsize::new(0);
+
+/// The probes stay for as long as this is held.
+#[derive(Default)]
+pub struct Links(Vec<OwnedFd>);
+
+/// A file offset and what the program is told there.
+type Point = (u64, Site);
+
+impl Links {
+    pub fn add_hooks(
+        &mut self,
+        kernel: &Kernel,
+        pid: i32,
+        slot: u16,
+        binary: &Binary,
+        hooks: &[Hook],
+    ) -> io::Result<()> {
+        let point =
+            |hook: &Hook| (hook.offset, Site { slot, id: hook.id, flags: hook.flags, ..Site::default() });
+        self.add(kernel, &kernel.programs.hook_hit, pid, binary, &hooks.iter().map(point).collect::<Vec<_>>())
+    }
+
+    /// `common` gives the slot, and the flags and bits of the id that all the sites share.
+    pub(super) fn add_timed<'a>(
+        &mut self,
+        kernel: &Kernel,
+        pid: i32,
+        binary: &Binary,
+        functions: impl Iterator<Item = &'a TimedFunction>,
+        common: Site,
+        prices: &Prices,
+    ) -> io::Result<()> {
+        let (mut entries, mut returns) = (Vec::new(), Vec::new());
+        for function in functions {
+            let site = |flags: u8, price_ns: u64, extent: u16| Site {
+                id: common.id | function.operation as u8,
+                flags: common.flags | flags,
+                price_ns: price_ns.try_into().unwrap_or(u16::MAX),
+                extent,
+                ..common
+            };
+            let (mut flags, mut price_ns) = (0, prices.hit_ns(function.emulated));
+            if !function.emulated {
+                flags |= Site::STEPPED;
+            }
+            if function.returns && !common.has(Site::INERT) {
+                flags |= Site::RETURNS;
+                price_ns += prices.return_ns;
+                returns.push((function.offset, common));
+            }
+            entries.push((function.offset, site(flags, price_ns, function.extent)));
+            if let Some(distance) = function.restart_after {
+                entries.push((
+                    function.offset + u64::from(distance),
+                    site(Site::RESTART, prices.entry_ns, distance),
+                ));
+            }
+        }
+        // Entries first: a return must never be seen without the entry that clears an abandoned call.
+        self.add(kernel, &kernel.programs.call_entered, pid, binary, &entries)?;
+        self.add(kernel, &kernel.programs.call_returned, pid, binary, &returns)
+    }
+
+    fn add(
+        &mut self,
+        kernel: &Kernel,
+        program: &OwnedFd,
+        pid: i32,
+        binary: &Binary,
+        points: &[Point],
+    ) -> io::Result<()> {
+        if points.is_empty() {
+            return Ok(());
+        }
+        let on_return = std::ptr::eq(program, &kernel.programs.call_returned);
+        let path = CString::new(binary.path().into_os_string().into_vec())?;
+        let points: Vec<(u64, u64)> =
+            points.iter().map(|&(offset, site)| (offset, bytemuck::cast(site))).collect();
+        match kernel.mechanism {
+            Mechanism::UprobeMulti => {
+                let pid = NonZeroI32::new(pid).ok_or(io::ErrorKind::InvalidInput)?;
+                self.0.push(bpf::link_uprobes(program.as_fd(), &path, &points, pid, on_return)?);
+            }
+            Mechanism::PerfEvents(event_type) => {
+                for (offset, cookie) in points {
+                    let event = perf::uprobe(event_type, pid, &path, offset, on_return)?;
+                    self.0.push(bpf::link_perf_event(program.as_fd(), event.as_fd(), cookie)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Closing a link lifts its breakpoints and then blocks for a grace period, so each gets a thread.
+impl Drop for Links {
+    fn drop(&mut self) {
+        for link in self.0.drain(..) {
+            let closing = (link, Closing::begin());
+            // Without a thread to be had, the closure is dropped here, which closes the link as well.
+            let _ =
+                thread::Builder::new().name("close".into()).stack_size(64 << 10).spawn(move || drop(closing));
+        }
+    }
+}
+
+struct Closing;
+
+impl Closing {
+    fn begin() -> Self {
+        CLOSING.fetch_add(1, SeqCst);
+        Self
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        CLOSING.fetch_sub(1, SeqCst);
+    }
+}
+
+pub(super) fn are_closing() -> bool {
+    CLOSING.load(SeqCst) > 0
+}
+
+/// Returns once every dropped probe is out of its process.
+pub fn wait_until_lifted() {
+    while are_closing() {
+        thread::sleep(Duration::from_millis(1));
+    }
+}

@@ -1,0 +1,121 @@
+//! Runs a diagnostic command through HotSpot's attach socket.
+//!
+//! The JVM opens that socket when it gets SIGQUIT. Sent at the wrong time or to the wrong JVM, the signal
+//! kills it or makes it print a thread dump, so it is sent only when every sign is right.
+
+use std::{
+    io::{self, Read, Write},
+    os::unix::net::UnixStream,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::{net::sockopt::socket_peercred, process::Signal};
+
+use super::build::HotSpot;
+use crate::target::{Entry, Process, TempDir};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_REPLY: u64 = 4096;
+
+/// Whether a command can be run without risk. Does nothing to the JVM.
+pub fn check(jvm: &HotSpot, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()> {
+    if is_listening(temp_dir) { Ok(()) } else { check_that_signal_is_safe(jvm, process, bias) }
+}
+
+/// Returns how long the command took.
+pub fn run_command(
+    jvm: &HotSpot,
+    process: &Process,
+    bias: u64,
+    temp_dir: &TempDir,
+    command: &str,
+) -> Result<Duration> {
+    let mut socket = if is_listening(temp_dir) {
+        connect(process, temp_dir).context("its attach socket cannot be used")?
+    } else {
+        check_that_signal_is_safe(jvm, process, bias)?;
+        start_listener(process, temp_dir)?
+    };
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let start = Instant::now();
+    // The protocol's version, the operation, and always three arguments.
+    socket.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes())?;
+    let mut reply = Vec::new();
+    socket.take(LONGEST_REPLY).read_to_end(&mut reply).context("the JVM did not answer in time")?;
+    let reply = String::from_utf8_lossy(&reply);
+    ensure!(reply.starts_with("0\n"), "the JVM answered {:?}", reply.trim());
+    Ok(start.elapsed())
+}
+
+fn socket_entry(temp_dir: &TempDir) -> io::Result<Entry> {
+    temp_dir.entry(&format!(".java_pid{}", temp_dir.inner_pid))
+}
+
+fn is_listening(temp_dir: &TempDir) -> bool {
+    !socket_entry(temp_dir).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+/// As the JVM's own user, which is the one that it always accepts.
+fn connect(process: &Process, temp_dir: &TempDir) -> io::Result<UnixStream> {
+    let entry = socket_entry(temp_dir)?;
+    let socket = temp_dir.owner.act(|| UnixStream::connect(entry.path()))?;
+    if socket_peercred(&socket)?.pid.as_raw_pid() != process.pid() {
+        return Err(io::Error::other("the attach socket is another process's"));
+    }
+    Ok(socket)
+}
+
+fn check_that_signal_is_safe(jvm: &HotSpot, process: &Process, bias: u64) -> Result<()> {
+    const INSTEAD: &str = "start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit instead";
+    let flag = |address: Option<u64>| -> Result<bool> {
+        let address = address
+            .with_context(|| format!("a stripped JVM cannot be checked before it is asked; {INSTEAD}"))?;
+        Ok(process.read::<u8>(address.wrapping_add(bias)).context("the JVM has exited")? != 0)
+    };
+    let flags = &jvm.attach_flags;
+    ensure!(
+        !flag(flags.attach_disabled)?,
+        "the JVM runs with -XX:+DisableAttachMechanism; drop that, or {INSTEAD}"
+    );
+    ensure!(!flag(flags.signals_reduced)?, "the JVM runs with -Xrs and has no attach socket; {INSTEAD}");
+    // Another program that embeds a JVM may have its own use for the signal.
+    let has_launcher = process.executable_mappings()?.iter().any(|mapping| mapping.name == "libjli.so");
+    ensure!(has_launcher, "the JVM is embedded in another program; give it -XX:+StartAttachListener");
+    let status = process.status()?;
+    let catches_signal = status.sigcgt >> (libc::SIGQUIT - 1) & 1 != 0;
+    let has_dispatcher =
+        process.threads().into_iter().any(|thread| process.thread_name(thread) == "Signal Dispatch");
+    ensure!(
+        flag(flags.started)? && catches_signal && has_dispatcher,
+        "the JVM was still starting; profile it for longer"
+    );
+    ensure!(!status.state.starts_with('T'), "the JVM is stopped; continue it");
+    Ok(())
+}
+
+fn start_listener(process: &Process, temp_dir: &TempDir) -> Result<UnixStream> {
+    let trigger = format!(".attach_pid{}", temp_dir.inner_pid);
+    // Without a trigger file that it trusts, the JVM takes the signal as a request for a thread dump.
+    match temp_dir.owner.act(|| temp_dir.create_empty(&trigger)) {
+        Ok(()) => process.signal(Signal::QUIT)?,
+        // A signal is on its way already, and a second would also give a thread dump.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        Err(error) => return Err(error).context("its /tmp cannot be written to; make it writable"),
+    }
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        thread::sleep(Duration::from_millis(2));
+        let socket = connect(process, temp_dir);
+        if socket.is_ok() || process.is_gone() {
+            let _ = temp_dir.remove(&trigger);
+            return socket.context("the JVM has exited");
+        }
+        // The trigger stays, since the JVM may yet get to the signal.
+        ensure!(
+            Instant::now() < deadline,
+            "the JVM did not open its attach socket; remove /tmp/{trigger} and try again"
+        );
+    }
+}

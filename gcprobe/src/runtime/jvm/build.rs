@@ -1,0 +1,115 @@
+//! What one `libjvm.so` says about itself.
+
+use std::collections::HashMap;
+
+use gcprobe_common::Site;
+use memchr::memmem;
+
+use super::vocabulary;
+use crate::{
+    binary::{Binary, Keep, Symbol, SymbolKind, Table, evaluate},
+    event::Name,
+    runtime::Hook,
+};
+
+pub const STOP_ENDS: u8 = 0;
+pub const THREADS_STOPPED: u8 = 1;
+pub const OPERATION_RUNS: u8 = 2;
+pub const COLLECTION_STARTS: u8 = 3;
+pub const STOP_BEGINS: u8 = 4;
+
+/// By hook id: the mangled name up to its parameters, which differ between releases.
+/// The beginning is placed last, so that a stop which is seen to begin is seen whole.
+const HOOKS: [(&str, Keep, u8); 5] = [
+    ("_ZN14RuntimeService20record_safepoint_endE", Keep::Arguments, 0),
+    ("_ZN14RuntimeService29record_safepoint_synchronizedE", Keep::Arguments, 0),
+    ("_ZN12VM_Operation8evaluateE", Keep::Arguments, Site::POINTEE),
+    ("_ZN8GCTracer15report_gc_startE", Keep::Arguments, Site::POINTEE),
+    ("_ZN14RuntimeService22record_safepoint_beginE", Keep::Nothing, 0),
+];
+
+/// More than `GCCause::Cause` has values.
+const CAUSES_TRIED: u32 = 48;
+/// An object points this far into its class's table of virtual functions.
+const VTABLE_HEADER: u64 = 16;
+
+/// Addresses are the file's own.
+#[derive(Default)]
+pub struct HotSpot {
+    pub version: Option<String>,
+    pub hooks: Option<Vec<Hook>>,
+    /// Whether the safepoint hooks are passed the JVM's own timings.
+    pub passes_timings: bool,
+    /// VM operations and GC tracers, by what their objects start with.
+    pub classes: HashMap<u64, Name>,
+    /// By the value of the enum, which changes between releases.
+    pub causes: Vec<Option<Name>>,
+    pub attach_flags: AttachFlags,
+}
+
+/// The addresses of three `bool`s.
+#[derive(Default)]
+pub struct AttachFlags {
+    pub started: Option<u64>,
+    pub attach_disabled: Option<u64>,
+    pub signals_reduced: Option<u64>,
+}
+
+impl HotSpot {
+    pub fn read(binary: &Binary) -> Self {
+        let mut jvm = Self { version: version(binary), ..Self::default() };
+        let mut functions: [Vec<Symbol>; HOOKS.len()] = Default::default();
+        binary.for_each_symbol(Table::Full, |name, symbol| match (symbol.kind, name) {
+            (SymbolKind::Data, b"_ZL15_init_completed") => jvm.attach_flags.started = Some(symbol.address),
+            (SymbolKind::Data, b"DisableAttachMechanism") => {
+                jvm.attach_flags.attach_disabled = Some(symbol.address)
+            }
+            (SymbolKind::Data, b"ReduceSignalUsage") => {
+                jvm.attach_flags.signals_reduced = Some(symbol.address)
+            }
+            (SymbolKind::Data, [b'_', b'Z', b'T', b'V', class @ ..]) => {
+                let class = String::from_utf8_lossy(class);
+                let class = class.trim_start_matches(|character: char| character.is_ascii_digit());
+                if class.starts_with("VM_") || class.ends_with("Tracer") {
+                    jvm.classes.insert(symbol.address.wrapping_add(VTABLE_HEADER), class.into());
+                }
+            }
+            (SymbolKind::Function, b"_ZN7GCCause9to_stringENS_5CauseE") => {
+                let cause = |value| binary.read_string(evaluate(binary, symbol.address, value)?, 80);
+                jvm.causes = (0..CAUSES_TRIED).map(|value| vocabulary::cause(&cause(value)?)).collect();
+            }
+            (SymbolKind::Function, _) => {
+                let Some(id) = HOOKS.iter().position(|(prefix, ..)| name.starts_with(prefix.as_bytes()))
+                else {
+                    return;
+                };
+                // A dot marks a piece that the compiler split off, or a copy with other parameters.
+                if !name.contains(&b'.') {
+                    functions[id].push(symbol);
+                    jvm.passes_timings |= id == usize::from(STOP_ENDS) && name.ends_with(b"El");
+                }
+            }
+            _ => {}
+        });
+        let hook = |(id, (candidates, (_, keep, flags))): (usize, (&Vec<Symbol>, (&str, Keep, u8)))| {
+            Hook::at(binary, *candidates.first()?, keep, id as u8, flags)
+        };
+        jvm.hooks = functions.iter().zip(HOOKS).enumerate().map(hook).collect();
+        jvm
+    }
+
+    /// 8 for `1.8.0_472`, 17 for `17.0.15`.
+    pub fn feature_release(&self) -> Option<u32> {
+        let version = self.version.as_deref()?;
+        version.strip_prefix("1.").unwrap_or(version).split('.').next()?.parse().ok()
+    }
+}
+
+/// From the line that `java -Xinternalversion` prints, which even a stripped library holds.
+fn version(binary: &Binary) -> Option<String> {
+    let (_, constants) = binary.section(".rodata")?;
+    let start = memmem::find(&constants, b" for linux-amd64 JRE (")?;
+    let line = &constants[start..constants.len().min(start + 256)];
+    let release = String::from_utf8_lossy(&line[..memmem::find(line, b"), built")?]).into_owned();
+    Some(release.rsplit('(').next()?.split(['+', '-']).next()?.to_owned())
+}

@@ -1,0 +1,61 @@
+//! HotSpot, from JDK 8 on.
+
+mod attach;
+mod build;
+mod pauses;
+mod vocabulary;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use self::{build::HotSpot, pauses::Pauses};
+use super::{Decoder, Hook, Runtime};
+use crate::{
+    binary::Binary,
+    event::RuntimeIdentity,
+    target::{Process, TempDir},
+};
+
+const FIRST_WITH_PERF_MAP: u32 = 16;
+
+pub fn recognise(binary: &Binary) -> Option<Arc<dyn Runtime>> {
+    (binary.name == "libjvm.so").then(|| Arc::new(HotSpot::read(binary)) as _)
+}
+
+impl Runtime for HotSpot {
+    fn identity(&self) -> RuntimeIdentity {
+        let implementation = self.version.as_ref().map(|_| "HotSpot");
+        RuntimeIdentity { name: "jvm", implementation, version: self.version.clone() }
+    }
+
+    fn gc_hooks(&self) -> Result<&[Hook], &str> {
+        self.hooks.as_deref().ok_or(
+            "this libjvm.so is stripped of its symbols, or is not HotSpot; \
+             use a JDK that keeps them, as Debian's and Temurin do",
+        )
+    }
+
+    fn decoder(self: Arc<Self>, bias: u64) -> Box<dyn Decoder> {
+        Box::new(Pauses::new(self, bias))
+    }
+
+    fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()> {
+        ensure!(
+            self.feature_release().is_some_and(|release| release >= FIRST_WITH_PERF_MAP),
+            "only JDK {FIRST_WITH_PERF_MAP} and newer can write one on request; use a newer JDK or perf-map-agent"
+        );
+        attach::check(self, process, bias, temp_dir)
+    }
+
+    fn request_perf_map(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<Duration> {
+        self.check_perf_map_request(process, bias, temp_dir)?;
+        attach::run_command(self, process, bias, temp_dir, "Compiler.perfmap")
+    }
+
+    /// HotSpot writes `int java.lang.String.indexOf(int, int)`, and stubs by names with no parameters.
+    fn method_name<'a>(&self, entry: &'a str) -> &'a str {
+        let method = entry.strip_suffix(')').and_then(|entry| entry.split_once('(')?.0.split_once(' '));
+        method.map(|(_, name)| name).filter(|name| name.contains('.') && !name.contains(' ')).unwrap_or(entry)
+    }
+}

@@ -1,0 +1,113 @@
+//! The allocator functions that one file defines.
+//!
+//! Every file that defines some is probed. Those that the process does not use cost nothing, and a call
+//! that passes through several counts once, so gcprobe need not repeat the loader's choice among them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
+
+use super::names::{self, Meaning, SIGNATURES};
+use crate::{
+    binary::{Binary, Code, Symbol, SymbolKind},
+    event::{Name, Operation},
+    runtime::TimedFunction,
+};
+
+pub struct Allocator {
+    pub binary: Arc<Binary>,
+    /// `None` for a file that has only C++'s operators, and leaves the work to another.
+    pub name: Option<Name>,
+    pub functions: Vec<TimedFunction>,
+    /// Sorted by start. A stack with a frame here is inside the allocator.
+    code: Vec<Range<u64>>,
+}
+
+impl Allocator {
+    pub fn contains(&self, address: u64) -> bool {
+        let before = self.code.partition_point(|range| range.start <= address);
+        self.code[..before].last().is_some_and(|range| range.contains(&address))
+    }
+}
+
+/// Collects the symbols of one file.
+#[derive(Default)]
+pub struct Exports {
+    functions: Vec<(Meaning, Symbol)>,
+    signatures: BTreeSet<usize>,
+    pub indirect: Vec<String>,
+}
+
+impl Exports {
+    pub fn consider(&mut self, name: &[u8], symbol: Symbol) {
+        match (symbol.kind, names::meaning(name)) {
+            (SymbolKind::Imported, _) => return,
+            (SymbolKind::Function, Some(meaning)) => self.functions.push((meaning, symbol)),
+            (SymbolKind::Indirect, Some(_)) => self.indirect.push(String::from_utf8_lossy(name).into_owned()),
+            _ => {}
+        }
+        self.signatures.extend(SIGNATURES.iter().position(|(signature, _)| signature.as_bytes() == name));
+    }
+
+    pub fn allocator(self, binary: &Arc<Binary>) -> Option<Allocator> {
+        let defines_malloc = self.functions.iter().any(|(meaning, _)| meaning.operation == Operation::Malloc);
+        let by_address = self.by_address();
+        let (mut functions, mut code) = (Vec::new(), Vec::new());
+        for &(meaning, symbol) in by_address.values() {
+            let body = Code::of(binary, symbol);
+            // A probe on a mere jump would only make the call trap twice.
+            let is_redundant = body.thunk_target().is_some_and(|target| match by_address.get(&target) {
+                Some((next, _)) => next.operation == meaning.operation,
+                None => meaning.is_operator && !defines_malloc,
+            });
+            if !is_redundant {
+                // `new` may throw, and an unwinder that meets a return probe aborts the program.
+                let returns = meaning.operation != Operation::New;
+                functions.extend(TimedFunction::at(binary, symbol, &body, meaning.operation, returns));
+            }
+            code.extend(body.extent_with_tails(binary));
+        }
+        let family = self.signatures.first().map(|&index| SIGNATURES[index].1);
+        if !binary.is_program && defines_malloc && binary.name.contains("malloc") {
+            code.push(0..u64::MAX);
+        }
+        let name = defines_malloc.then(|| family.unwrap_or(&binary.name).into());
+        (!functions.is_empty()).then(|| Allocator {
+            binary: binary.clone(),
+            name,
+            functions,
+            code: merged(code),
+        })
+    }
+
+    /// Of several names for one function, `new` wins, since it decides what is safe; then the usual one.
+    fn by_address(&self) -> BTreeMap<u64, (Meaning, Symbol)> {
+        // Other libraries use these prefixes too.
+        let is_allocators = |prefix| {
+            let offers = |(other, _): &(Meaning, Symbol)| {
+                other.prefix == prefix && other.operation == Operation::Malloc
+            };
+            prefix == "" || self.functions.iter().any(offers)
+        };
+        let mut functions: Vec<_> =
+            self.functions.iter().filter(|(meaning, _)| is_allocators(meaning.prefix)).collect();
+        functions.sort_by_key(|(meaning, _)| {
+            (meaning.operation != Operation::New, meaning.operation, meaning.is_operator)
+        });
+        functions.into_iter().rev().map(|&(meaning, symbol)| (symbol.address, (meaning, symbol))).collect()
+    }
+}
+
+fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges
+}

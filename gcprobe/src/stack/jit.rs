@@ -1,0 +1,254 @@
+//! Names generated code from the process's perf map, and holds samples back until the map has caught up.
+
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    io,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use nix::time::ClockId;
+
+use super::perf_map::PerfMap;
+use crate::{
+    event::{Event, Name, Place, Stack},
+    runtime::Runtime,
+    target::{Process, TempDir},
+};
+
+const UNNAMED: &str = "[generated code]";
+const MOST_WAITING: usize = 20_000;
+/// A runtime is asked again this soon if samples lack names, and in any case this late.
+const SOONEST_REQUEST: Duration = Duration::from_millis(200);
+const LATEST_REQUEST: Duration = Duration::from_secs(10);
+/// Writing a map is work for the target, so it may take one part in this many of the time.
+const REQUEST_SPACING: u32 = 300;
+/// The kernel knows a process's start only to a tick.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Named(Name),
+    Generated(u64),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Unnamed {
+    pub frames: Vec<Frame>,
+    pub cut: bool,
+    pub in_allocator: bool,
+    pub place: Place,
+}
+
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    weight_ns: u64,
+}
+
+pub struct JitNames {
+    pub runtime: Option<(Arc<dyn Runtime>, u64)>,
+    process: Arc<Process>,
+    source: Result<(Arc<TempDir>, SystemTime)>,
+    map: PerfMap,
+    /// Since the last tick, with their times and weights.
+    fresh: Vec<(Unnamed, u64, u64)>,
+    waiting: HashMap<Unnamed, Tally>,
+    /// The process keeps a map of its own, so it is never asked for one.
+    has_own_map: bool,
+    request: Option<JoinHandle<Result<Duration>>>,
+    asked: Option<Instant>,
+    spacing: Duration,
+    has_strangers: bool,
+    trouble: Option<String>,
+    unnamed_samples: u64,
+}
+
+impl JitNames {
+    pub fn new(process: Arc<Process>) -> Self {
+        Self {
+            runtime: None,
+            source: TempDir::of(&process).and_then(|directory| Ok((Arc::new(directory), process.started()?))),
+            process,
+            map: PerfMap::default(),
+            fresh: Vec::new(),
+            waiting: HashMap::new(),
+            has_own_map: false,
+            request: None,
+            asked: None,
+            spacing: SOONEST_REQUEST,
+            has_strangers: false,
+            trouble: None,
+            unnamed_samples: 0,
+        }
+    }
+
+    pub fn add(&mut self, stack: Unnamed, time_ns: u64, weight_ns: u64, events: &mut Vec<Event>) {
+        if stack.frames.iter().all(|frame| matches!(frame, Frame::Named(_))) {
+            events.push(self.named(stack, Tally { count: 1, weight_ns }));
+        } else {
+            self.fresh.push((stack, time_ns, weight_ns));
+        }
+    }
+
+    pub fn tick(&mut self, events: &mut Vec<Event>) {
+        if self.request.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.take_snapshot(events);
+        }
+        if self.fresh.is_empty() && self.waiting.is_empty() {
+            return;
+        }
+        if self.request.is_none() {
+            self.follow_own_map(events);
+        }
+        for (stack, _, weight_ns) in std::mem::take(&mut self.fresh) {
+            let is_known = self.knows(&stack);
+            // A snapshot says nothing of what was compiled after it, perhaps in the place of older code.
+            if is_known && self.has_own_map
+                || self.waiting.len() >= MOST_WAITING && !self.waiting.contains_key(&stack)
+            {
+                events.push(self.named(stack, Tally { count: 1, weight_ns }));
+            } else {
+                self.has_strangers |= !is_known;
+                let tally = self.waiting.entry(stack).or_default();
+                (tally.count, tally.weight_ns) = (tally.count + 1, tally.weight_ns + weight_ns);
+            }
+        }
+        let wait = if self.has_strangers { self.spacing } else { self.spacing.max(LATEST_REQUEST) };
+        if self.asked.is_none_or(|asked| asked.elapsed() >= wait) {
+            self.ask();
+        }
+    }
+
+    pub fn finish(mut self, events: &mut Vec<Event>) {
+        self.take_snapshot(events);
+        self.asked = None;
+        self.tick(events);
+        self.take_snapshot(events);
+        self.release(events, |_, _| true);
+        if self.unnamed_samples > 0 {
+            let reason = match (self.trouble, self.has_own_map, self.runtime) {
+                (Some(trouble), ..) => trouble,
+                (None, true, _) => {
+                    "its perf map does not list them; if the map is out of date, delete it".into()
+                }
+                (None, false, Some(_)) => "the code was gone before its names could be asked for".into(),
+                (None, false, None) => "the process has no /tmp/perf-PID.map; have its JIT write one".into(),
+            };
+            events.push(Event::Note(format!("Samples in {UNNAMED} have no names: {reason}.")));
+        }
+    }
+
+    fn follow_own_map(&mut self, events: &mut Vec<Event>) {
+        let Ok((directory, started)) = self.source.as_ref().cloned() else { return };
+        let name = directory.perf_map_name();
+        let mut follow = || -> io::Result<()> {
+            let entry = directory.entry(&name)?;
+            // One that is older than the process was left by another of the same id.
+            if self.map.is_current(&entry.metadata) || entry.metadata.modified()? + CLOCK_SLACK < started {
+                return Ok(());
+            }
+            self.has_own_map = true;
+            self.name_those_before(&entry.metadata, events);
+            self.map.update(&entry.open_regular_file()?)?;
+            self.trouble = None;
+            self.release(events, Self::knows);
+            Ok(())
+        };
+        if let Err(error) = follow()
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        {
+            // Whatever is there, a runtime must not be made to write through it.
+            self.has_own_map = true;
+            self.trouble = Some(format!("/tmp/{name} was not read, as {error}; remove it"));
+        }
+    }
+
+    /// Samples from before the map changed belong to the code that it listed then.
+    fn name_those_before(&mut self, change: &Metadata, events: &mut Vec<Event>) {
+        let age = change.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        let now = ClockId::CLOCK_MONOTONIC.now().map(Duration::from).unwrap_or_default();
+        let changed_ns = now.saturating_sub(age).as_nanos() as u64;
+        for (stack, time_ns, weight_ns) in std::mem::take(&mut self.fresh) {
+            if time_ns < changed_ns && self.knows(&stack) {
+                events.push(self.named(stack, Tally { count: 1, weight_ns }));
+            } else {
+                self.fresh.push((stack, time_ns, weight_ns));
+            }
+        }
+    }
+
+    fn ask(&mut self) {
+        let (Some((runtime, bias)), Ok((directory, _))) = (self.runtime.clone(), &self.source) else {
+            return;
+        };
+        if self.has_own_map || self.request.is_some() || self.waiting.is_empty() || self.process.is_gone() {
+            return;
+        }
+        let (process, directory) = (self.process.clone(), directory.clone());
+        (self.asked, self.has_strangers) = (Some(Instant::now()), false);
+        self.request = thread::Builder::new()
+            .name("perf-map".into())
+            .spawn(move || runtime.request_perf_map(&process, bias, &directory))
+            .ok();
+    }
+
+    /// Waits for the request, if there is one. The file goes once it is read, so that no stale one is left.
+    fn take_snapshot(&mut self, events: &mut Vec<Event>) {
+        let (Some(request), Ok((directory, _))) = (self.request.take(), self.source.as_ref().cloned()) else {
+            return;
+        };
+        let Ok(outcome) = request.join() else { return };
+        let name = directory.perf_map_name();
+        let read = directory.entry(&name).and_then(|entry| self.map.overlay(&entry.open_regular_file()?));
+        if read.is_ok() {
+            let _ = directory.remove(&name);
+        }
+        match outcome.and_then(|took| read.map(|()| took).context("it could not write to its /tmp")) {
+            Ok(took) => {
+                (self.spacing, self.trouble) = (SOONEST_REQUEST.max(took * REQUEST_SPACING), None);
+                // Those that the snapshot lacks get one more chance, at the end.
+                self.release(events, Self::knows);
+            }
+            Err(_) if self.process.is_gone() => {}
+            Err(error) => {
+                (self.spacing, self.has_strangers) = ((self.spacing * 2).min(LATEST_REQUEST), true);
+                self.trouble = Some(format!("there is no perf map, and {error:#}"));
+            }
+        }
+    }
+
+    fn knows(&self, stack: &Unnamed) -> bool {
+        stack
+            .frames
+            .iter()
+            .all(|frame| !matches!(frame, Frame::Generated(address) if self.map.name(*address).is_none()))
+    }
+
+    fn release(&mut self, events: &mut Vec<Event>, is_ready: impl Fn(&Self, &Unnamed) -> bool) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let ready: Vec<_> = waiting.extract_if(|stack, _| is_ready(self, stack)).collect();
+        self.waiting = waiting;
+        events.extend(ready.into_iter().map(|(stack, tally)| self.named(stack, tally)));
+    }
+
+    fn named(&mut self, stack: Unnamed, Tally { count, weight_ns }: Tally) -> Event {
+        let name = |frame: Frame| match frame {
+            Frame::Named(name) => name,
+            Frame::Generated(address) => match (self.map.name(address), &self.runtime) {
+                (Some(entry), Some((runtime, _))) => runtime.method_name(entry).into(),
+                (Some(entry), None) => entry.clone(),
+                (None, _) => UNNAMED.into(),
+            },
+        };
+        let Unnamed { frames, cut, in_allocator, place } = stack;
+        let frames: Vec<Name> = frames.into_iter().map(name).collect();
+        if frames.first().is_some_and(|leaf| **leaf == *UNNAMED) {
+            self.unnamed_samples += count;
+        }
+        Event::Samples { stack: Stack { frames, cut, in_allocator, place }, count, weight_ns }
+    }
+}

@@ -1,0 +1,139 @@
+//! From a copy of a stack to named frames, on a thread of its own.
+
+mod jit;
+mod perf_map;
+mod process;
+mod symbols;
+mod unwind_x86_64;
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::{self, Receiver, Sender},
+    },
+    thread::{self, JoinHandle},
+};
+
+use gcprobe_common::Sample;
+pub use process::Layout;
+
+use self::{process::ProcessStacks, symbols::Symbols, unwind_x86_64::UnwindTables};
+use crate::{
+    event::{Event, ProcessKey},
+    target::Process,
+};
+
+/// Samples that would wait behind this much stack are counted as lost.
+const MOST_QUEUED_BYTES: usize = 32 << 20;
+
+enum Work {
+    Begin(u16, ProcessKey, Arc<Process>),
+    Layout(u16, Layout),
+    Sample(Sample, Vec<u8>),
+    Tick,
+    End(u16),
+}
+
+pub struct Stacks {
+    work: Sender<Work>,
+    queued_bytes: Arc<AtomicUsize>,
+    events: Receiver<(ProcessKey, Event)>,
+    thread: JoinHandle<()>,
+}
+
+impl Stacks {
+    pub fn start() -> io::Result<Self> {
+        let ((work, inbox), (outbox, events)) = (mpsc::channel(), mpsc::channel());
+        let queued_bytes = Arc::new(AtomicUsize::new(0));
+        let queued = queued_bytes.clone();
+        let thread =
+            thread::Builder::new().name("stacks".into()).spawn(move || run(&inbox, &queued, &outbox))?;
+        Ok(Self { work, queued_bytes, events, thread })
+    }
+
+    fn send(&self, work: Work) {
+        // A dead thread is reported by `finish`.
+        let _ = self.work.send(work);
+    }
+
+    pub fn begin(&self, slot: u16, key: ProcessKey, process: Arc<Process>) {
+        self.send(Work::Begin(slot, key, process));
+    }
+
+    /// Holds for the samples that follow.
+    pub fn set_layout(&self, slot: u16, layout: Layout) {
+        self.send(Work::Layout(slot, layout));
+    }
+
+    /// Says whether there was room.
+    pub fn add_sample(&self, sample: &Sample, stack: &[u8]) -> bool {
+        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
+        if has_room {
+            self.queued_bytes.fetch_add(stack.len(), Relaxed);
+            self.send(Work::Sample(*sample, stack.to_vec()));
+        }
+        has_room
+    }
+
+    /// Call this regularly, after adding all samples taken so far.
+    pub fn tick(&self) -> impl Iterator<Item = (ProcessKey, Event)> {
+        self.send(Work::Tick);
+        self.events.try_iter()
+    }
+
+    pub fn end(&self, slot: u16) {
+        self.send(Work::End(slot));
+    }
+
+    pub fn finish(self) -> anyhow::Result<impl Iterator<Item = (ProcessKey, Event)>> {
+        drop(self.work);
+        anyhow::ensure!(
+            self.thread.join().is_ok(),
+            "the thread that names stacks has died; please report it"
+        );
+        Ok(self.events.into_iter())
+    }
+}
+
+fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(ProcessKey, Event)>) {
+    let mut processes: HashMap<u16, (ProcessKey, ProcessStacks)> = HashMap::new();
+    let (mut symbols, mut tables) = (Symbols::default(), UnwindTables::default());
+    let mut events = Vec::new();
+    let publish = |key: ProcessKey, events: &mut Vec<Event>| {
+        events.drain(..).for_each(|event| drop(outbox.send((key, event))))
+    };
+    for work in inbox {
+        match work {
+            Work::Begin(slot, key, process) => {
+                drop(processes.insert(slot, (key, ProcessStacks::new(process))))
+            }
+            Work::Layout(slot, layout) => {
+                drop(processes.entry(slot).and_modify(|(_, stacks)| stacks.set_layout(layout)))
+            }
+            Work::Sample(sample, stack) => {
+                if let Some((key, stacks)) = processes.get_mut(&sample.header.slot) {
+                    stacks.add(&sample, &stack, &mut tables, &mut symbols, &mut events);
+                    publish(*key, &mut events);
+                }
+                queued_bytes.fetch_sub(stack.len(), Relaxed);
+            }
+            Work::Tick => {
+                for (key, stacks) in processes.values_mut() {
+                    stacks.tick(&mut events);
+                    publish(*key, &mut events);
+                }
+            }
+            Work::End(slot) => {
+                if let Some((key, stacks)) = processes.remove(&slot) {
+                    stacks.finish(&mut events);
+                    publish(key, &mut events);
+                }
+                symbols.forget_unused();
+                tables.forget_unused();
+            }
+        }
+    }
+}

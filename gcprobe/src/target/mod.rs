@@ -1,0 +1,11 @@
+//! The processes being profiled: identity, memory, files and launching. All of it is untrusted.
+
+pub mod credentials;
+pub mod descendants;
+pub mod launch;
+mod process;
+mod temp_dir;
+pub mod tracer;
+
+pub use process::{Mapping, Process};
+pub use temp_dir::{Entry, TempDir};

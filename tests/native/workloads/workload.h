@@ -1,0 +1,44 @@
+// What the native workloads share: a clock, and a way to wait for the test.
+#define _GNU_SOURCE
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static inline int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+// Neither of these allocates, so that counts are the workload's alone.
+static inline void say(const char *line) {
+    if (write(1, line, strlen(line)) < 0) _exit(2);
+}
+
+static inline void say_number(double number) {
+    char line[64];
+    snprintf(line, sizeof line, "%.3f\n", number);
+    say(line);
+}
+
+// Says "ready" and waits for a line. Returns zero at the end of input.
+static inline int await_go(void) {
+    char byte = 0;
+    say("ready\n");
+    while (byte != '\n')
+        if (read(0, &byte, 1) != 1) return 0;
+    return 1;
+}
+
+// Keeps the compiler from dropping an allocation.
+static inline void *used(void *block) {
+    __asm__ volatile("" : "+r"(block) : : "memory");
+    return block;
+}
+
+// Computes for a number of steps that the compiler cannot shorten.
+#define SPIN(steps) \
+    for (volatile long step = 0; step < (steps); step = step + 1) {}
