@@ -26,8 +26,9 @@ pub static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static METERS: Array<Meter> = Array::with_max_entries(SLOTS as u32, BPF_F_MMAPABLE);
 
+/// The loader sets the size.
 #[map]
-pub static THREADS: LruHashMap<u32, ThreadCalls> = LruHashMap::with_max_entries(16384, 0);
+pub static THREADS: LruHashMap<u32, ThreadCalls> = LruHashMap::with_max_entries(1, 0);
 
 pub const WAKE: u64 = BPF_RB_FORCE_WAKEUP as u64;
 const SILENT: u64 = BPF_RB_NO_WAKEUP as u64;

@@ -2,7 +2,7 @@
 //!
 //! aya parses all of the kernel's BTF, which takes longer than the rest of attaching; this only indexes it.
 
-use std::fs;
+use std::{fs::File, os::unix::fs::FileExt};
 
 use anyhow::{Context, Result};
 use gcprobe_common::TaskLayout;
@@ -11,10 +11,21 @@ pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 
+/// The kernel hands the file out a page at a time, and what is wanted comes early in both of its parts.
+const FIRST_TRY_BYTES: u32 = 256 << 10;
+
 pub fn task_layout() -> Result<TaskLayout> {
-    let bytes = fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?;
-    let layout = || {
-        let types = Types::index(&bytes)?;
+    let file = File::open(PATH).with_context(|| format!("cannot open {PATH}"))?;
+    let read = |offset: u32, length: u32| {
+        let mut bytes = vec![0; length as usize];
+        file.read_exact_at(&mut bytes, offset.into()).ok().map(|()| bytes)
+    };
+    let layout = |most: u32| {
+        let header = read(0, 24)?;
+        let part =
+            |index| read(word(&header, 1)? + word(&header, index)?, word(&header, index + 1)?.min(most));
+        let (entries, strings) = (part(2)?, part(4)?);
+        let types = Types::index(&entries, &strings);
         let (task, mm) = (types.find_struct("task_struct")?, types.find_struct("mm_struct")?);
         Some(TaskLayout {
             run_delay: types.offset(task, &["sched_info", "run_delay"]).unwrap_or(0),
@@ -23,7 +34,8 @@ pub fn task_layout() -> Result<TaskLayout> {
             mm_start_stack: types.offset(mm, &["start_stack"])?,
         })
     };
-    layout().with_context(|| format!("{PATH} does not describe tasks as gcprobe expects; please report it"))
+    (layout(FIRST_TRY_BYTES).filter(|layout| layout.run_delay != 0).or_else(|| layout(u32::MAX)))
+        .with_context(|| format!("{PATH} does not describe tasks as gcprobe expects; please report it"))
 }
 
 /// The format is described in the kernel's `Documentation/bpf/btf.rst`.
@@ -42,29 +54,21 @@ fn kind(entry: &[u8]) -> Option<u32> {
 }
 
 impl<'a> Types<'a> {
-    fn index(bytes: &'a [u8]) -> Option<Self> {
-        let part = |index| {
-            let start = (word(bytes, 1)? + word(bytes, index)?) as usize;
-            bytes.get(start..start + word(bytes, index + 1)? as usize)
-        };
-        let mut rest = part(2)?;
-        let mut entries = Vec::new();
-        while let Some(info) = word(rest, 1) {
-            let items = (info & 0xffff) as usize;
+    fn index(mut rest: &'a [u8], strings: &'a [u8]) -> Self {
+        let next = || {
+            let items = (word(rest, 1)? & 0xffff) as usize;
             let trailing_words = match kind(rest)? {
                 1 | 14 | 17 => 1,
                 3 => 3,
                 STRUCT | UNION | 15 | 19 => 3 * items,
                 6 | 13 => 2 * items,
                 2 | 7..=12 | 16 | 18 => 0,
-                // A newer kind of unknown length; the structures wanted here come early.
-                _ => break,
+                // A newer kind, of unknown length.
+                _ => return None,
             };
-            let (entry, after) = rest.split_at_checked(4 * (3 + trailing_words))?;
-            entries.push(entry);
-            rest = after;
-        }
-        Some(Self { entries, strings: part(4)? })
+            rest.split_off(..4 * (3 + trailing_words))
+        };
+        Self { entries: std::iter::from_fn(next).collect(), strings }
     }
 
     fn is_named(&self, item: &[u8], name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, hint::black_box, sync::atomic::Ordering::Relaxed, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gcprobe_common::{Call, Site};
 
 use super::{EventRing, Kernel, Links, Record, stubs_x86_64 as stubs};
@@ -56,20 +56,24 @@ impl Calibration {
             step_ns: cost_of_calling(stubs::stepped, 3).saturating_sub(timed_ns),
         };
         kernel.control().return_price_ns.store(prices.return_ns, Relaxed);
-        let mut calibration =
-            Self { prices, resolution_ns: 0, empty_call_ns: 0, readings: VecDeque::new(), _links: links };
+        let mut readings = VecDeque::new();
         ring.drain(|record| {
             if let Record::Call(call) = record {
-                calibration.add_reading(call);
+                readings.push_back(call.elapsed_ns);
             }
         });
-        calibration.settle().context("uprobes do not fire on this kernel; `gcprobe doctor` may say why")?;
-        Ok(calibration)
+        ensure!(!readings.is_empty(), "uprobes do not fire on this kernel; please report it");
+        let quartile = |which: usize| quantile(readings.iter().copied().collect(), which, 4);
+        let empty_call_ns = quartile(2);
+        // The target runs on another core and with other cache contents, which a tight loop here hides.
+        let doubt_ns = (quartile(3) - quartile(1)).max(empty_call_ns / 8);
+        let resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
+        Ok(Self { prices, resolution_ns, empty_call_ns, readings, _links: links })
     }
 
     /// Takes in the readings so far, and causes a few more.
     pub fn refresh(&mut self) {
-        self.settle();
+        self.empty_call_ns = quantile(self.readings.iter().copied().collect(), 1, 2);
         (0..32).for_each(|_| black_box(stubs::timed as extern "C" fn())());
     }
 
@@ -79,17 +83,6 @@ impl Calibration {
             self.readings.pop_front();
         }
         self.readings.push_back(call.elapsed_ns);
-    }
-
-    fn settle(&mut self) -> Option<()> {
-        let mut sorted = Vec::from(self.readings.clone());
-        sorted.sort_unstable();
-        let percentile = |percent: usize| sorted.get(sorted.len() * percent / 100).copied();
-        self.empty_call_ns = percentile(50)?;
-        // The target runs on another core and with other cache contents, which a tight loop here hides.
-        let doubt_ns = (percentile(90)? - percentile(10)?).max(self.empty_call_ns / 8);
-        self.resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
-        Some(())
     }
 
     /// A call's own time.
@@ -127,17 +120,18 @@ fn cost_of_calling(stub: extern "C" fn(), calls: u32) -> u64 {
     typical_ns(15, || (0..calls).for_each(|_| black_box(stub)())) / u64::from(calls)
 }
 
-/// The median time of `work`, which an interruption of a few rounds does not move.
+/// The time of `work` in its quicker rounds, since other processes and interrupts only ever add to it.
 pub(super) fn typical_ns(rounds: usize, mut work: impl FnMut()) -> u64 {
     let time = |_| {
         let start = Instant::now();
         work();
         start.elapsed().as_nanos() as u64
     };
-    median((0..rounds).map(time).collect())
+    quantile((0..rounds).map(time).collect(), 1, 3)
 }
 
-pub(super) fn median(mut values: Vec<u64>) -> u64 {
+/// The value that has `parts` in `whole` of the others below it.
+pub(super) fn quantile(mut values: Vec<u64>, parts: usize, whole: usize) -> u64 {
     values.sort_unstable();
-    values.get(values.len() / 2).copied().unwrap_or(0)
+    values.get(values.len() * parts / whole).copied().unwrap_or(0)
 }

@@ -29,6 +29,8 @@ use super::{
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.bpf.o");
 
+const MOST_THREADS_IN_CALLS: u32 = 4096;
+
 /// The inode of the outermost pid namespace, which the kernel fixes.
 const OUTERMOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -84,11 +86,14 @@ impl Kernel {
             ("CONFIG", (bytemuck::bytes_of(&config), true)),
             ("AYA_LOG_LEVEL", (&log_level[..], true)),
         ]))?;
-        object
-            .maps
-            .get_mut("EVENTS")
-            .context("no event ring in the eBPF object")?
-            .set_max_entries(ring_bytes);
+        // Each CPU holds back some entries of an LRU map for itself.
+        for (name, size) in [("EVENTS", ring_bytes), ("THREADS", MOST_THREADS_IN_CALLS + 256 * cpus)] {
+            object
+                .maps
+                .get_mut(name)
+                .with_context(|| format!("no map {name} in the eBPF object"))?
+                .set_max_entries(size);
+        }
         let mut maps = create_maps(&mut object)?;
         let mut take =
             |name: &str| maps.remove(name).with_context(|| format!("no map {name} in the eBPF object"));

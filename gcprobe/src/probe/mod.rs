@@ -24,6 +24,6 @@ pub use duty::SamplingPolicy;
 pub use governor::Governor;
 pub use kernel::{Kernel, Loaded, Mechanism};
 pub use links::{Links, wait_until_lifted};
-pub use perf::breakpoints_work;
+pub use perf::{breakpoints_work, warm_up};
 pub use ring::{EventRing, Record};
 pub use sampler::Sampler;

@@ -49,6 +49,16 @@ pub fn cpu_clock(thread: i32, period_ns: u64, program: BorrowedFd) -> io::Result
     Ok(event)
 }
 
+/// The first perf event on a thread waits for the kernel to turn on its scheduler hooks, which then stay on
+/// for a second. This has that wait pass in the background.
+pub fn warm_up() {
+    let mut attributes = attributes(sys::PERF_TYPE_SOFTWARE);
+    attributes.config = sys::PERF_COUNT_SW_DUMMY.into();
+    attributes.set_disabled(1);
+    let _ = std::thread::Builder::new()
+        .spawn(move || open(attributes, rustix::thread::gettid().as_raw_pid()).map(drop));
+}
+
 /// Runs `program` once, when the thread is about to execute `address`.
 pub fn one_shot_breakpoint(thread: i32, address: u64, program: BorrowedFd) -> io::Result<OwnedFd> {
     let event = disabled_breakpoint(thread, address)?;

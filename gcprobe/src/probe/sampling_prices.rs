@@ -1,9 +1,8 @@
 //! Measures what CPU sampling costs a thread, on gcprobe's own threads.
 
 use std::{
-    io,
+    io::{self, Read, Write},
     os::fd::{AsFd, OwnedFd},
-    sync::mpsc,
     thread,
     time::{Duration, Instant},
 };
@@ -13,8 +12,9 @@ use rustix::thread::{CpuSet, gettid, sched_getcpu, sched_setaffinity};
 
 use super::{
     Kernel,
-    calibration::{median, typical_ns},
+    calibration::{quantile, typical_ns},
     perf,
+    worker::take_real_time_priority,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +28,8 @@ impl SamplingPrices {
     pub fn measure(kernel: &Kernel) -> io::Result<Self> {
         // On a thread of its own, since it is pinned. Periods are multiples of the tags, for slot zero.
         let measure = || {
+            // Or the target's threads would come between these.
+            take_real_time_priority();
             let mut cpu = CpuSet::new();
             cpu.set(sched_getcpu());
             sched_setaffinity(None, &cpu)?;
@@ -47,15 +49,15 @@ impl SamplingPrices {
 /// Two threads on one CPU hand a turn back and forth. Each gets a timer of its own, since the kernel has a
 /// short cut between threads that inherited theirs.
 fn switch_time(timer: &(dyn Fn() -> io::Result<Option<OwnedFd>> + Sync)) -> io::Result<u64> {
-    let ((ping, pinged), (pong, ponged)) = (mpsc::channel(), mpsc::channel());
+    let ((mut pinged, mut ping), (mut ponged, mut pong)) = (io::pipe()?, io::pipe()?);
     thread::scope(move |scope| {
         scope.spawn(move || {
             let _timer = timer();
-            pinged.iter().try_for_each(|()| pong.send(()))
+            while pinged.read_exact(&mut [0]).and_then(|()| pong.write_all(&[0])).is_ok() {}
         });
         let _timer = timer()?;
         let round_trip_ns = typical_ns(61, || {
-            let _ = ping.send(()).map(|()| ponged.recv());
+            let _ = ping.write_all(&[0]).and_then(|()| ponged.read_exact(&mut [0]));
         });
         drop(ping);
         Ok(round_trip_ns / 2)
@@ -73,5 +75,5 @@ fn interruption_time() -> u64 {
         }
         previous = now;
     }
-    median(gaps)
+    quantile(gaps, 1, 2)
 }

@@ -76,7 +76,8 @@ impl<State: Duties> Worker<State> {
     }
 }
 
-fn take_real_time_priority() {
+/// Threads that the caller starts inherit it. Where it is refused, the highest ordinary priority serves.
+pub fn take_real_time_priority() {
     // SAFETY: the parameter outlives the call, which changes the calling thread only.
     if unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 }) } != 0
     {

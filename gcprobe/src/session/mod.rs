@@ -22,7 +22,7 @@ use crate::{
     event::{Event, Identity, ProcessKey, RuntimeIdentity, Section},
     probe::{
         CALIBRATION_SLOT, Calibration, EventRing, Governor, Kernel, Loaded, Sampler, SamplingPolicy,
-        Spending, requirements,
+        Spending, requirements, warm_up,
     },
     profile::{Probe, Profile, Report},
     runtime::Survey,
@@ -77,6 +77,9 @@ impl Session {
         files.current = files.maximum;
         setrlimit(Resource::Nofile, files)?;
 
+        if settings.sections.contains(&Section::Cpu) {
+            warm_up();
+        }
         let Loaded { kernel, events: mut ring, alarms } = Kernel::load()?;
         let (kernel, spending) = (Arc::new(kernel), Arc::<Spending>::default());
         let mut binaries = Binaries::default();

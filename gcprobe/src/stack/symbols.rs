@@ -12,7 +12,7 @@ use blazesym::symbolize::{
 };
 
 use crate::{
-    binary::{Binary, BinaryId},
+    binary::{Binary, BinaryId, SymbolKind, Table},
     event::Name,
 };
 
@@ -24,6 +24,8 @@ struct FileSymbols {
     binary: Weak<Binary>,
     symbolizer: Symbolizer,
     source: Source<'static>,
+    /// By function. C libraries have several names for one, such as `free` and `__libc_free`.
+    public_names: HashMap<u64, Name>,
     names: HashMap<u64, Name>,
 }
 
@@ -34,7 +36,8 @@ impl Symbols {
             self.0.insert(binary.id, FileSymbols::new(binary));
         }
         let unnamed = || Name::from(format!("[{}]", binary.name));
-        let Some(FileSymbols { symbolizer, source, names, .. }) = self.0.get_mut(&binary.id) else {
+        let Some(FileSymbols { symbolizer, source, public_names, names, .. }) = self.0.get_mut(&binary.id)
+        else {
             return unnamed();
         };
         let look_up = || {
@@ -42,9 +45,15 @@ impl Symbols {
             let found = found
                 .inspect_err(|error| tracing::debug!("no symbols in {:?}: {error}", binary.name))
                 .ok()?;
-            // A symbol of no size, such as a section's marker, would claim all that follows it.
-            let symbol = found.as_sym().filter(|symbol| symbol.size != Some(0) || !binary.is_stripped())?;
-            Some(Name::from(symbol.name.split('@').next()?))
+            let symbol = found.as_sym()?;
+            // A symbol of no size, such as `_init`, would claim all that follows it.
+            let in_text = |address| binary.section_range(".text").is_some_and(|text| text.contains(&address));
+            if symbol.size.is_none_or(|size| size == 0)
+                && (binary.is_stripped() || !in_text(symbol.addr) || !in_text(address))
+            {
+                return None;
+            }
+            Some(public_names.get(&symbol.addr).cloned().unwrap_or_else(|| symbol.name.as_ref().into()))
         };
         names.entry(address).or_insert_with(|| look_up().unwrap_or_else(unnamed)).clone()
     }
@@ -61,9 +70,21 @@ impl FileSymbols {
             binary: Arc::downgrade(binary),
             symbolizer: Symbolizer::builder().enable_code_info(false).enable_auto_reload(false).build(),
             source: Source::Elf(Elf { debug_syms: false, ..Elf::new(path) }),
+            public_names: public_names(binary),
             names: HashMap::new(),
         }
     }
+}
+
+fn public_names(binary: &Binary) -> HashMap<u64, Name> {
+    let mut names: HashMap<u64, Name> = HashMap::new();
+    binary.for_each_symbol(Table::Dynamic, |name, symbol| {
+        let is_better = || names.get(&symbol.address).is_none_or(|known| name.len() < known.len());
+        if symbol.kind == SymbolKind::Function && !name.starts_with(b"_") && is_better() {
+            names.insert(symbol.address, String::from_utf8_lossy(name).into());
+        }
+    });
+    names
 }
 
 /// Where distributions install the symbols that they strip.

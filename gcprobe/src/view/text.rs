@@ -118,9 +118,8 @@ impl<Output: Write> Page<'_, Output> {
         if rows.len() == 1 {
             return Ok(());
         }
-        let widest = |column: usize| {
-            rows.iter().map(|row| row[column].chars().count()).filter(|&width| width <= WIDEST_NAMES).max()
-        };
+        let widest =
+            |column: usize| rows.iter().map(|row| row[column].chars().count().min(WIDEST_NAMES)).max();
         let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
         for row in &rows {
             write!(self.output, "{:<1$}", row[0], widths[0].max(NARROWEST_NAMES))?;

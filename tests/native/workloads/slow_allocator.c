@@ -1,0 +1,17 @@
+// A library to preload: malloc(SLOW + n) takes n microseconds. Other sizes go straight to glibc.
+#include "workload.h"
+
+#define SLOW 1000000
+
+extern void *__libc_malloc(size_t);
+static char block[64];
+
+// What the last slow call really took, by this clock.
+int64_t slow_call_ns;
+
+void *malloc(size_t size) {
+    if (size < SLOW) return __libc_malloc(size);
+    int64_t start_ns = now_ns(), wanted_ns = (size - SLOW) * 1000;
+    while ((slow_call_ns = now_ns() - start_ns) < wanted_ns) {}
+    return block;
+}
