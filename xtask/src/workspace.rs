@@ -1,0 +1,37 @@
+//! Runs cargo on this workspace, and finds what it built.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::commands::Run;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new("cargo");
+    cargo.current_dir(root());
+    cargo
+}
+
+/// Runs a `cargo build` of one executable, and returns its path.
+pub fn built_by(build: &mut Command) -> Result<PathBuf> {
+    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+    let executable_in = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(executable_in).context("cargo built no executable")
+}
+
+/// `selection` names one executable, in cargo's options.
+pub fn build_release(selection: &[&str]) -> Result<PathBuf> {
+    built_by(cargo().args(["build", "--release", "--locked"]).args(selection))
+}
+
+pub fn build_gcprobe() -> Result<PathBuf> {
+    build_release(&["--package", "gcprobe", "--bin", "gcprobe"])
+}
