@@ -1,6 +1,6 @@
 //! Runs gcprobe as a user would, and reads its JSON report.
 
-use std::{env, ffi::OsStr, ops::Deref, process::Command};
+use std::{env, ffi::OsStr, fs, ops::Deref, process::Command};
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -50,6 +50,17 @@ impl Gcprobe {
         let ended = workload.finish();
         assert_eq!(ended.status, 0, "the workload failed: {}", ended.errors);
         probe.report()
+    }
+
+    /// Whether calls of `calloc` in the process are being probed for it.
+    pub fn watches(&self, pid: i32) -> bool {
+        let descriptions =
+            fs::read_dir(format!("/proc/{}/fdinfo", self.0.pid())).expect("gcprobe is running");
+        let links = descriptions.flatten().filter_map(|entry| fs::read_to_string(entry.path()).ok());
+        links
+            .filter(|link| link.contains("uretprobe_multi") && link.contains(&format!("pid:\t{pid}\n")))
+            .count()
+            >= 8
     }
 
     pub fn interrupt(self) -> Report {

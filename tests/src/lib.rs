@@ -9,4 +9,4 @@ pub mod safepoint_log;
 
 pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
-pub use process::{Running, eventually};
+pub use process::{Running, code_of, eventually};

@@ -2,9 +2,9 @@
 
 use std::{
     ffi::OsStr,
-    fs,
+    fs::{self, File},
     io::{BufRead, BufReader, Read, Write},
-    os::unix::process::ExitStatusExt,
+    os::unix::{fs::FileExt, process::ExitStatusExt},
     process::{Child, Command, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
@@ -142,4 +142,17 @@ impl Drop for Running {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// The C library's code as a process sees it, with any breakpoints.
+pub fn code_of(pid: i32) -> Vec<u8> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).expect("the process is there");
+    let line =
+        maps.lines().find(|line| line.contains(" r-xp ") && line.contains("/libc.so")).expect("a C library");
+    let mut bounds = line.split(['-', ' ']).map(|hex| u64::from_str_radix(hex, 16).expect("an address"));
+    let (start, end) = bounds.next().zip(bounds.next()).expect("a range");
+    let mut code = vec![0; (end - start) as usize];
+    let memory = File::open(format!("/proc/{pid}/mem")).expect("its memory");
+    memory.read_exact_at(&mut code, start).expect("its code");
+    code
 }

@@ -50,7 +50,7 @@ impl Log {
 
     pub fn gc_stops(&self) -> Vec<f64> {
         let is_gc = |name: &str| {
-            ["Collect", "GC", "G1", "Shenandoah", "ZMark", "ZRelocate", "XMark", "XRelocate"]
+            ["Collect", "GC", "G1", "Shenandoah", "ZOperation", "ZMark", "ZRelocate", "XMark", "XRelocate"]
                 .iter()
                 .any(|part| name.contains(part))
         };

@@ -1,5 +1,7 @@
 // What the native workloads share: a clock, and a way to wait for the test.
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

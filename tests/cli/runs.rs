@@ -1,0 +1,87 @@
+//! How a run starts, shows itself and ends.
+
+use std::fs;
+
+use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch, eventually, gcprobe};
+use nix::sys::signal::Signal;
+
+fn idle() -> Running {
+    Running::ready(&["sh", "-c", "echo ready; read line"])
+}
+
+#[test]
+fn a_signal_or_the_duration_ends_a_run_with_a_whole_report() {
+    let target = idle();
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let probe = Gcprobe::attach(target.pid(), &[]);
+        probe.0.signal(signal);
+        assert_eq!(probe.report()["target"]["pid"], target.pid());
+    }
+    let report = Gcprobe::attach(target.pid(), &["--duration", "300ms"]).report();
+    assert!(report.number("/duration_ns") >= 300e6);
+    assert!(
+        report["gc"].is_null()
+            && report["cpu"]["samples"] == 0
+            && report.number("/probe/resolution_ns") > 0.0
+    );
+}
+
+#[test]
+fn start_when_leaves_out_the_warm_up() {
+    let scratch = Scratch::default();
+    let mut workload = Running::ready(&[&scratch.compile("native/churn.c", &[]), "0.1"]);
+    let condition = format!("{}%warm now", scratch.path("log"));
+    let options = ["--format", "json", "--start-when", &condition, "--pid", &workload.pid().to_string()];
+    let mut probe = Running::spawn(gcprobe().args(options));
+    probe.await_error_line("gcprobe: waiting");
+    fs::write(scratch.path("log"), "not warm yet\n").unwrap();
+    workload.round();
+    fs::write(scratch.path("log"), "it is warm now\n").unwrap();
+    probe.await_error_line("gcprobe: attached");
+    let callocs = workload.round()[2];
+    assert_eq!(Gcprobe(probe).interrupt().calls("calloc"), callocs as u64);
+}
+
+#[test]
+fn doctor_describes_the_machine_and_a_jvm() {
+    let scratch = Scratch::default();
+    let jvm = Running::ready(&[scratch.java(&Jdk::system(), "Garbage", &[]), vec!["1".into()]].concat());
+    let ended = Running::spawn(gcprobe().args(["doctor", "--pid", &jvm.pid().to_string()])).finish();
+    assert_eq!(ended.status, 0, "{}", ended.output);
+    for words in ["ok      eBPF", "ok      GC pauses", "ok      JIT names", "HotSpot", "glibc"] {
+        assert!(ended.output.contains(words), "{}", ended.output);
+    }
+}
+
+#[test]
+fn a_terminal_shows_progress_and_then_only_the_report() {
+    let (scratch, target) = (Scratch::default(), idle());
+    let socket = scratch.path("tmux");
+    let tmux = |words: &[&str]| Running::start(&[&["tmux", "-S", &socket], words].concat()).finish().output;
+    let screen = || tmux(&["capture-pane", "-p"]);
+    let line = format!(
+        "trap : INT; {} --pid {}; echo status $?; read line",
+        gcprobe().get_program().display(),
+        target.pid()
+    );
+    tmux(&["-f", "/dev/null", "new-session", "-d", "sh", "-c", &line]);
+    eventually("the progress line", || screen().contains("0 samples, 0 calls, cost"));
+    tmux(&["send-keys", "C-c"]);
+    eventually("the end", || screen().contains("status"));
+    let last = screen();
+    tmux(&["send-keys", "Enter"]);
+    assert!(
+        last.contains("status 0") && last.contains("probe cost") && !last.contains("0 calls, cost"),
+        "{last}"
+    );
+}
+
+#[test]
+fn a_targets_name_cannot_drive_the_terminal() {
+    let script = "printf '\\033[2Jname' > /proc/self/comm; echo ready; read line";
+    let target = Running::ready(&["sh", "-c", script]);
+    let ended =
+        Running::spawn(gcprobe().args(["--duration", "50ms", "--pid", &target.pid().to_string()])).finish();
+    let said = ended.output + &ended.errors;
+    assert!(said.contains("[2Jname") && !said.contains('\x1b'), "{said:?}");
+}

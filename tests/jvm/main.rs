@@ -1,0 +1,5 @@
+//! gcprobe on real JVMs, against their own logs.
+
+mod names;
+mod pauses;
+mod survival;

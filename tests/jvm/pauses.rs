@@ -1,0 +1,81 @@
+//! Pauses against the JVM's own safepoint log.
+
+use std::fs;
+
+use gcprobe_tests::{
+    Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch,
+    safepoint_log::{self, Log},
+};
+
+fn collectors(jdk: &Jdk) -> &'static [&'static str] {
+    match jdk.release {
+        8 => &["Serial", "Parallel", "G1"],
+        11 => &["Serial", "Parallel", "G1", "Z"],
+        _ => &["Serial", "Parallel", "G1", "Z", "Shenandoah"],
+    }
+}
+
+fn garbage(scratch: &Scratch, jdk: &Jdk, collector: &str) -> Vec<String> {
+    let (choice, logging) =
+        (format!("-XX:+Use{collector}GC"), safepoint_log::options(jdk, &scratch.path("log")));
+    let mut options = vec!["-XX:+UnlockExperimentalVMOptions", &choice, "-Xmx192m", "-Xms192m"];
+    options.extend(logging.iter().map(String::as_str));
+    [scratch.java(jdk, "Garbage", &options), vec!["0.6".into()]].concat()
+}
+
+fn assert_agreement(report: &Report, log: &Log, case: &str) {
+    let sum = |field| report.rows("/gc/other_stops").iter().map(|row| row.number(field)).sum::<f64>();
+    let (mut count, mut sum_ns) = (report.number("/gc/pauses/count"), report.number("/gc/pauses/sum_ns"));
+    let mut logged = log.gc_stops();
+    if log.stops.iter().all(|(operation, _)| operation.is_empty()) {
+        // This log does not say which stops were for GC.
+        (count, sum_ns) = (count + sum("/count"), sum_ns + sum("/sum_ns"));
+        logged = log.stops.iter().map(|&(_, stopped_ns)| stopped_ns).collect();
+    }
+    let logged_ns: f64 = logged.iter().sum();
+    println!("{case}: {count} pauses, {sum_ns} ns; logged {}, {logged_ns:.0} ns", logged.len());
+    assert!(count >= 3.0 && count == logged.len() as f64, "{case}: {}\n{}", report["gc"], log.text);
+    assert!((sum_ns / logged_ns - 1.0).abs() < 0.05, "{case}: {sum_ns} ns against {logged_ns}");
+    assert_eq!(report["lost_events"], 0);
+}
+
+fn check_collectors(jdk: &Jdk) {
+    let scratch = Scratch::default();
+    for &collector in collectors(jdk) {
+        let case = format!("{collector} on JDK {}", jdk.release);
+        let report = Gcprobe::launch(&[], &garbage(&scratch, jdk, collector));
+        let log = Log::read(&scratch.path("log"), 0);
+        assert_agreement(&report, &log, &case);
+        assert_eq!(report.number("/gc/cycles"), log.collections.len() as f64, "{case}: {}", log.text);
+        assert_eq!(report["target"]["runtime"], "jvm");
+        assert!(report["target"]["collector"].as_str().unwrap().starts_with(collector), "{case}");
+        assert!(report["gc"]["causes"].to_string().contains("(System.gc())"), "{case}: {}", report["gc"]);
+        assert_eq!(report.row("/gc/other_stops", "ThreadDump")["count"], 1, "{case}");
+    }
+}
+
+#[test]
+fn every_pause_from_the_start_equals_the_log() {
+    check_collectors(&Jdk::system());
+}
+
+#[test]
+fn every_pause_equals_the_log_on_other_jdks() {
+    OTHER_JDKS.into_iter().for_each(|release| check_collectors(&Jdk::other(release)));
+}
+
+#[test]
+fn a_running_jvm_gives_the_pauses_since_attaching() {
+    let (scratch, jdk) = (Scratch::default(), Jdk::system());
+    let mut jvm = Running::ready(&garbage(&scratch, &jdk, "Parallel"));
+    jvm.round();
+    let before = fs::read_to_string(scratch.path("log")).unwrap().len();
+    let probe = Gcprobe::attach(jvm.pid(), &[]);
+    jvm.round();
+    let report = probe.interrupt();
+    let log = Log::read(&scratch.path("log"), before);
+    assert_agreement(&report, &log, "attached");
+    let young = report.row("/gc/causes", "young (allocation failure)").number("/count") as usize;
+    assert_eq!(2 * young, log.text.matches("Pause Young (Allocation Failure)").count());
+    assert!(report["target"]["version"].as_str().unwrap().starts_with(&jdk.release.to_string()));
+}
