@@ -53,7 +53,11 @@ pub fn install_rust_src() -> Result<()> {
     else {
         return Ok(());
     };
-    ensure!(conda::is_available(), "{error:#}; install rust-src, or micromamba to get it from conda-forge");
+    eprintln!("xtask: {error:#}");
+    ensure!(
+        conda::is_available(),
+        "rust-src is missing; install it, or micromamba to get it from conda-forge"
+    );
     let version = rust_version()?;
     let prefix = cache_directory().join(format!("rust-src-{version}"));
     if !holds_sources(&prefix) {
