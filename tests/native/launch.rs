@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::MetadataExt};
 
-use gcprobe_tests::{Gcprobe, Report, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Report, Running, Scratch, code_of, eventually, gcprobe};
 use nix::sys::signal::Signal;
 
 const NOBODY: u32 = 65534;
@@ -71,13 +71,15 @@ fn a_child_is_taken_in_with_follow_and_left_clean_without() {
     let program = scratch.compile("native/forking.c", &[]);
     for follow in [true, false] {
         let mut workload = Running::ready(&[&program]);
-        let clean = gcprobe_tests::code_of(workload.pid());
+        let clean = code_of(workload.pid());
         let probe = Gcprobe::attach(workload.pid(), if follow { &["--follow"] } else { &[] });
         let child = workload.round()[0] as i32;
         if follow {
-            gcprobe_tests::eventually("the child to be watched", || probe.watches(child));
+            eventually("the child to be watched", || probe.watches(child));
         } else {
-            gcprobe_tests::eventually("the child to be clean", || gcprobe_tests::code_of(child) == clean);
+            // The probe on `fork` stays, and costs a thousandth of what it tells of.
+            let probes = || code_of(child).iter().zip(&clean).filter(|(now, before)| now != before).count();
+            eventually("the child's allocator to be clean", || probes() == 1);
         }
         workload.go();
         let report = probe.report();

@@ -62,7 +62,8 @@ impl Scratch {
     pub fn compile_with(&self, compiler: &str, workload: &str, flags: &[&str]) -> String {
         let source = source(workload);
         let name = source.file_stem().expect("a file name").to_string_lossy();
-        let output = self.path(&format!("{name}{}", if flags.contains(&"-shared") { ".so" } else { "" }));
+        let output =
+            self.path(&if flags.contains(&"-shared") { format!("lib{name}.so") } else { name.into() });
         run(Command::new(compiler)
             .args(["-O2", "-Wall", "-fPIC", "-pthread", "-o", &output])
             .arg(source)

@@ -17,5 +17,6 @@ int main(int argc, char **argv) {
         used(malloc(1000000 + micros));
         if (pause_us) usleep(pause_us);
     }
+    await_go();
     _exit(0);
 }

@@ -1,5 +1,6 @@
 // server SECONDS WORK: eight workers answer one client over socket pairs, one request at a time, so that
-// threads switch twice for each. For each line of input it runs, then prints the nanoseconds per request.
+// threads switch twice for each. For each line of input it runs, then prints the nanoseconds per request,
+// on average and in the median batch.
 #include "workload.h"
 #include <pthread.h>
 #include <sys/socket.h>
@@ -7,6 +8,7 @@
 #define WORKERS 8
 
 static long work;
+static struct batches batches;
 
 __attribute__((noinline)) void handle_request(void) {
     void *buffer = used(malloc(200));
@@ -35,13 +37,13 @@ int main(int argc, char **argv) {
         pthread_create(&worker, NULL, serve, (void *)(long)sockets[index][1]);
     }
     while (await_go()) {
-        int64_t start_ns = now_ns(), end_ns = start_ns + (int64_t)(atof(argv[1]) * 1e9);
-        long requests = 0;
-        for (char byte = 0; now_ns() < end_ns; requests++) {
-            int socket = sockets[requests % WORKERS][0];
-            if (write(socket, &byte, 1) != 1 || read(socket, &byte, 1) != 1) return 1;
+        start_batches(&batches);
+        for (char byte = 0; batches.last_ns - batches.start_ns < atof(argv[1]) * 1e9; end_batch(&batches)) {
+            for (int index = 0; index < WORKERS; index++) {
+                if (write(sockets[index][0], &byte, 1) != 1 || read(sockets[index][0], &byte, 1) != 1) return 1;
+            }
         }
-        say_number((double)(now_ns() - start_ns) / requests);
+        say_batches(&batches, WORKERS);
     }
     return 0;
 }

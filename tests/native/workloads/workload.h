@@ -44,3 +44,32 @@ static inline void *used(void *block) {
 // Computes for a number of steps that the compiler cannot shorten.
 #define SPIN(steps) \
     for (volatile long step = 0; step < (steps); step = step + 1) {}
+
+// Times the batches of a round. The median batch tells how fast the machine was, whatever interrupted others.
+#define SLOWEST_BATCH_NS (1 << 20)
+
+struct batches {
+    int64_t start_ns, last_ns;
+    long count;
+    int by_ns[SLOWEST_BATCH_NS];
+};
+
+static inline void start_batches(struct batches *batches) {
+    memset(batches, 0, sizeof *batches);
+    batches->start_ns = batches->last_ns = now_ns();
+}
+
+static inline void end_batch(struct batches *batches) {
+    int64_t took_ns = now_ns() - batches->last_ns;
+    batches->last_ns += took_ns;
+    batches->count++;
+    batches->by_ns[took_ns < SLOWEST_BATCH_NS ? took_ns : SLOWEST_BATCH_NS - 1]++;
+}
+
+// Prints the nanoseconds for each item of a batch: on average, and in the median batch.
+static inline void say_batches(const struct batches *batches, int items) {
+    int median_ns = 0;
+    for (long seen = 0; (seen += batches->by_ns[median_ns]) <= batches->count / 2;) median_ns++;
+    say_number((double)(batches->last_ns - batches->start_ns) / batches->count / items);
+    say_number((double)median_ns / items);
+}

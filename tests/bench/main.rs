@@ -1,0 +1,32 @@
+//! Measures gcprobe beside its peers, in one run. Arguments choose benchmarks by name.
+
+mod allocator;
+mod figures;
+mod jvm;
+mod peers;
+
+use std::{env, process::ExitCode};
+
+const BENCHMARKS: [(&str, fn()); 5] = [
+    ("loop", allocator::tight_loop),
+    ("exact", allocator::every_call),
+    ("accuracy", allocator::known_times),
+    ("server", allocator::switching_server),
+    ("jvm-attach", jvm::attaching),
+];
+
+fn main() -> ExitCode {
+    let chosen: Vec<String> = env::args().skip(1).collect();
+    let names = BENCHMARKS.map(|(name, _)| name);
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no benchmark {unknown:?}; choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    for (name, run) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
+            println!("{name}");
+            run();
+        }
+    }
+    ExitCode::SUCCESS
+}
