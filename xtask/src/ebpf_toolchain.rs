@@ -63,7 +63,7 @@ pub fn install_rust_src() -> Result<()> {
     if !holds_sources(&prefix) {
         conda::install(&prefix, &format!("rust-src={version}"), &["--no-deps"])?;
     }
-    // Cargo hashes the path of `core` into every symbol, unless it lies in the sysroot.
+    // Outside the sysroot, its path would enter the crate hashes that mangled names hold.
     eprintln!("xtask: linking {} to rust-src in {}", link.display(), prefix.display());
     symlink(prefix.join(SOURCES), &link)
         .with_context(|| format!("cannot create {}; use a toolchain that you own", link.display()))
