@@ -61,6 +61,8 @@ pub struct Sample {
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,
+    /// All general registers, by the numbers that instructions give them.
+    pub registers: [u64; 16],
     pub pages: u64,
 }
 

@@ -30,11 +30,14 @@ impl Registers {
         Self::read(unsafe { &*context.as_ptr().cast() })
     }
 
-    /// The registers of user mode, also when the timer struck in the kernel.
+    /// The registers of user mode, also when the timer struck in the kernel; and all general ones by number.
     #[inline(always)]
-    pub fn of_user_mode() -> Self {
+    pub fn of_user_mode() -> (Self, [u64; 16]) {
         // SAFETY: the helpers return valid pointers for the current task.
-        Self::read(unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) })
+        let saved = unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) };
+        let pt_regs { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } =
+            *saved;
+        (Self::read(saved), [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15])
     }
 }
 

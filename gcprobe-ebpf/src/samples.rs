@@ -23,7 +23,7 @@ pub fn cpu_sample(context: PerfEventContext) -> u32 {
     let tag = sample_period(&context) % SAMPLE_TAGS;
     let slot = (tag / SAMPLE_PASSES) as u16;
     let Some(meter) = METERS.get(slot.into()) else { return 0 };
-    let Registers { ip, sp, bp, .. } = Registers::of_user_mode();
+    let (Registers { ip, sp, bp, .. }, registers) = Registers::of_user_mode();
     let sample = Sample {
         header: Header {
             kind: Sample::KIND,
@@ -36,6 +36,7 @@ pub fn cpu_sample(context: PerfEventContext) -> u32 {
         ip,
         sp,
         bp,
+        registers,
         pages: pages_in_use(sp),
     };
     // The ring reserves constant sizes only.

@@ -98,11 +98,32 @@ pub enum Section {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stack {
     /// The sampled function first.
-    pub frames: Vec<Name>,
+    pub frames: Vec<Frame>,
     /// The walk did not reach the thread's first function.
     pub cut: bool,
     pub in_allocator: bool,
     pub place: Place,
+}
+
+/// One function of a stack. One that was inlined is a frame of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub name: Name,
+    pub location: Option<Location>,
+    /// A method of a runtime's language, as against a native function or one of the runtime's stubs.
+    pub managed: bool,
+}
+
+impl Frame {
+    pub fn native(name: Name) -> Self {
+        Self { name, location: None, managed: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub file: Name,
+    pub line: u32,
 }
 
 /// Exactly where a sample struck.

@@ -1,6 +1,9 @@
 //! `gcprobe doctor`: tries each thing that a run needs, and says how to get what is missing.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -8,7 +11,7 @@ use crate::{
     binary::{AddressSpace, Binaries},
     event::RuntimeIdentity,
     probe::{Calibration, Kernel, Loaded, Mechanism, breakpoints_work, requirements},
-    runtime::Survey,
+    runtime::{Runtime, Survey},
     target::{Process, TempDir},
     view::{describe_runtime, printable},
 };
@@ -110,7 +113,7 @@ fn examine_machine(findings: &mut Findings) -> Option<()> {
 fn examine_target(findings: &mut Findings, pid: i32) -> Option<()> {
     let opened = Process::open(pid).and_then(|process| {
         requirements::privilege()?;
-        Ok((AddressSpace::default().refreshed(&process, &mut Binaries::default())?, process))
+        Ok((AddressSpace::default().refreshed(&process, &mut Binaries::default())?, Arc::new(process)))
     });
     let (space, process) =
         findings.need("target", opened, |(_, process)| format!("{}, pid {pid}", process.command()))?;
@@ -137,19 +140,30 @@ fn examine_target(findings: &mut Findings, pid: i32) -> Option<()> {
     let allocator = Some(found.join(", ")).filter(|found| !found.is_empty());
     findings
         .want("allocator", allocator.context("none was found; if the program is static, keep its symbols"));
-    let names = TempDir::of(&process).and_then(|directory| {
-        let name = directory.perf_map_name();
-        match (directory.entry(&name).and_then(|entry| entry.open_regular_file()), runtime) {
-            (Ok(_), _) => Ok(format!("from its /tmp/{name}")),
-            (Err(error), _) if error.kind() != io::ErrorKind::NotFound => {
-                bail!("/tmp/{name} cannot be used, as {error}; remove it")
-            }
-            (Err(_), Some((runtime, bias))) => (runtime.check_perf_map_request(&process, bias, &directory))
-                .map(|()| "it will be asked for a perf map".into())
-                .context("there is no perf map"),
-            (Err(_), None) => Ok(format!("none needed, unless it has a JIT, which must write /tmp/{name}")),
-        }
-    });
+    let names = match runtime.map(|(runtime, bias)| runtime.walker(&process, bias)) {
+        Some(Ok(Some(_))) => Ok("read from its memory, with inlined methods and lines".into()),
+        Some(Ok(None)) => Err(anyhow!("its runtime is still starting; try again")),
+        Some(Err(reason)) => match perf_map_source(&process, runtime) {
+            Ok(source) => Ok(format!("{source}, as {reason:#}")),
+            Err(error) => Err(error.context(format!("{reason:#}"))),
+        },
+        None => perf_map_source(&process, None),
+    };
     findings.want("JIT names", names);
     Some(())
+}
+
+fn perf_map_source(process: &Process, runtime: Option<(&Arc<dyn Runtime>, u64)>) -> Result<String> {
+    let directory = TempDir::of(process)?;
+    let name = directory.perf_map_name();
+    match (directory.entry(&name).and_then(|entry| entry.open_regular_file()), runtime) {
+        (Ok(_), _) => Ok(format!("from its /tmp/{name}")),
+        (Err(error), _) if error.kind() != io::ErrorKind::NotFound => {
+            bail!("/tmp/{name} cannot be used, as {error}; remove it")
+        }
+        (Err(_), Some((runtime, bias))) => (runtime.check_perf_map_request(process, bias, &directory))
+            .map(|()| "it will be asked for a perf map".into())
+            .context("there is no perf map"),
+        (Err(_), None) => Ok(format!("none needed, unless it has a JIT, which must write /tmp/{name}")),
+    }
 }

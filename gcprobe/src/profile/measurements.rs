@@ -8,9 +8,9 @@ use std::{
 use super::{
     Totals,
     histogram::{Histogram, Summary},
-    report::{Address, Allocator, Cpu, Gc, Method, Named, OperationRow, Sections},
+    report::{Address, Allocator, Cpu, Gc, Line, Method, Named, OperationRow, Sections},
 };
-use crate::event::{Event, Name, Operation, Place, Section, Stack};
+use crate::event::{Event, Location, Name, Operation, Place, Section, Stack};
 
 #[derive(Default)]
 pub struct Measurements {
@@ -145,9 +145,17 @@ struct CpuSums {
     cut_ns: u64,
     in_allocator_ns: u64,
     used_ns: u64,
-    /// As the sampled function, and as any frame.
-    methods: HashMap<Name, (u64, u64)>,
+    methods: HashMap<Name, MethodSums>,
     places: Option<HashMap<(Place, Name), u64>>,
+}
+
+#[derive(Default)]
+struct MethodSums {
+    /// As the sampled function.
+    own_ns: u64,
+    own_ns_by_line: BTreeMap<Location, u64>,
+    /// As any frame.
+    total_ns: u64,
 }
 
 impl CpuSums {
@@ -165,12 +173,16 @@ impl CpuSums {
         self.weight_ns += weight_ns;
         self.cut_ns += weight_ns * u64::from(stack.cut);
         self.in_allocator_ns += weight_ns * u64::from(stack.in_allocator);
-        self.methods.entry(leaf.clone()).or_default().0 += weight_ns;
-        for name in stack.frames.iter().collect::<HashSet<_>>() {
-            self.methods.entry(name.clone()).or_default().1 += weight_ns;
+        let sampled = self.methods.entry(leaf.name.clone()).or_default();
+        sampled.own_ns += weight_ns;
+        if let Some(location) = &leaf.location {
+            *sampled.own_ns_by_line.entry(location.clone()).or_default() += weight_ns;
+        }
+        for name in stack.frames.iter().map(|frame| &frame.name).collect::<HashSet<_>>() {
+            self.methods.entry(name.clone()).or_default().total_ns += weight_ns;
         }
         if let Some(places) = &mut self.places {
-            *places.entry((stack.place, leaf.clone())).or_default() += weight_ns;
+            *places.entry((stack.place, leaf.name.clone())).or_default() += weight_ns;
         }
     }
 
@@ -178,13 +190,25 @@ impl CpuSums {
         (share(weight_ns, self.weight_ns) * self.samples as f64).round() as u64
     }
 
-    fn section(&self) -> Cpu {
-        let method = |(name, &(own_ns, total_ns)): (&Name, &(u64, u64))| Method {
-            name: name.clone(),
+    fn method(&self, name: &Name, sums: &MethodSums) -> Method {
+        let line = |(Location { file, line }, &own_ns): (&Location, &u64)| Line {
+            file: file.clone(),
+            line: *line,
             own: self.in_samples(own_ns),
-            total: self.in_samples(total_ns),
         };
-        let mut methods: Vec<Method> = self.methods.iter().map(method).collect();
+        let mut lines: Vec<Line> = sums.own_ns_by_line.iter().map(line).collect();
+        lines.sort_by_key(|line| Reverse(line.own));
+        Method {
+            name: name.clone(),
+            own: self.in_samples(sums.own_ns),
+            total: self.in_samples(sums.total_ns),
+            lines,
+        }
+    }
+
+    fn section(&self) -> Cpu {
+        let mut methods: Vec<Method> =
+            self.methods.iter().map(|(name, sums)| self.method(name, sums)).collect();
         methods.sort_by_cached_key(|method| (Reverse((method.own, method.total)), method.name.clone()));
         let addresses = self.places.as_ref().map(|places| {
             let row = |((place, name), &weight_ns): (&(Place, Name), &u64)| Address {

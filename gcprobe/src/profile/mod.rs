@@ -7,7 +7,9 @@ mod report;
 use std::collections::HashSet;
 
 pub use histogram::Summary;
-pub use report::{Allocator, Cpu, Gc, Named, OperationRow, Probe, ProcessReport, Report, Sections, Target};
+pub use report::{
+    Allocator, Cpu, Gc, Method, Named, OperationRow, Probe, ProcessReport, Report, Sections, Target,
+};
 
 use self::measurements::Measurements;
 use crate::event::{Event, Identity, ProcessKey};

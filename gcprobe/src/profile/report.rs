@@ -86,6 +86,16 @@ pub struct Method {
     #[serde(rename = "self")]
     pub own: u64,
     pub total: u64,
+    /// Where its own samples struck, as far as that is known; the hottest first.
+    pub lines: Vec<Line>,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    pub file: Name,
+    pub line: u32,
+    #[serde(rename = "self")]
+    pub own: u64,
 }
 
 #[derive(Serialize)]

@@ -3,17 +3,19 @@
 mod jvm;
 mod native;
 mod plan;
+mod walk;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use gcprobe_common::Hit;
+use gcprobe_common::{Hit, Sample};
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
 pub use plan::{Hook, TimedFunction};
+pub use walk::{Caller, Position, StackCopy};
 
 use crate::{
     binary::Binary,
-    event::{Event, RuntimeIdentity},
+    event::{Event, Frame, Name, RuntimeIdentity},
     target::{Process, TempDir},
 };
 
@@ -29,6 +31,9 @@ pub trait Runtime: Send + Sync {
     fn gc_hooks(&self) -> Result<&[Hook], &str>;
 
     fn decoder(self: Arc<Self>, bias: u64) -> Box<dyn Decoder>;
+
+    /// `None` while the runtime is starting, or once it is gone. An error says why there will never be one.
+    fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>>;
 
     /// Whether the process can safely be asked for a perf map; if not, why, with the remedy.
     fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()>;
@@ -46,6 +51,21 @@ pub trait Decoder {
 
     /// Hits were lost, or there will be no more: gives what is known, and forgets what is half seen.
     fn flush(&mut self, events: &mut Vec<Event>);
+}
+
+/// Steps over and names the frames of the code that a runtime has generated in one process.
+pub trait Walker {
+    /// The calls that follow are about this sample.
+    fn begin(&mut self, sample: &Sample);
+
+    fn owns(&self, address: u64) -> bool;
+
+    /// Adds the functions that are running at a position in its code, the innermost first.
+    /// Gives `None` where the caller cannot be told.
+    fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller>;
+
+    /// As the language spells it, for the runtime's own record of a class as of the last `begin`.
+    fn class_name(&mut self, klass_address: u64) -> Option<Name>;
 }
 
 /// All that one file offers to probe, whichever process maps it.

@@ -10,13 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::time::ClockId;
 
 use super::perf_map::PerfMap;
 use crate::{
-    event::{Event, Name, Place, Stack},
+    event::{Event, Frame, Place, Stack},
     runtime::Runtime,
-    target::{Process, TempDir},
+    target::{Process, TempDir, monotonic_ns},
 };
 
 const UNNAMED: &str = "[generated code]";
@@ -30,14 +29,14 @@ const REQUEST_SPACING: u32 = 300;
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Frame {
-    Named(Name),
+pub enum Found {
+    Named(Frame),
     Generated(u64),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Unnamed {
-    pub frames: Vec<Frame>,
+    pub frames: Vec<Found>,
     pub cut: bool,
     pub in_allocator: bool,
     pub place: Place,
@@ -51,6 +50,8 @@ struct Tally {
 
 pub struct JitNames {
     pub runtime: Option<(Arc<dyn Runtime>, u64)>,
+    /// Set once the runtime's code is known to have no other source of names.
+    pub may_ask: bool,
     process: Arc<Process>,
     source: Result<(Arc<TempDir>, SystemTime)>,
     map: PerfMap,
@@ -71,6 +72,7 @@ impl JitNames {
     pub fn new(process: Arc<Process>) -> Self {
         Self {
             runtime: None,
+            may_ask: false,
             source: TempDir::of(&process).and_then(|directory| Ok((Arc::new(directory), process.started()?))),
             process,
             map: PerfMap::default(),
@@ -87,7 +89,7 @@ impl JitNames {
     }
 
     pub fn add(&mut self, stack: Unnamed, time_ns: u64, weight_ns: u64, events: &mut Vec<Event>) {
-        if stack.frames.iter().all(|frame| matches!(frame, Frame::Named(_))) {
+        if stack.frames.iter().all(|frame| matches!(frame, Found::Named(_))) {
             events.push(self.named(stack, Tally { count: 1, weight_ns }));
         } else {
             self.fresh.push((stack, time_ns, weight_ns));
@@ -135,7 +137,9 @@ impl JitNames {
                 (None, true, _) => {
                     "its perf map does not list them; if the map is out of date, delete it".into()
                 }
-                (None, false, Some(_)) => "the code was gone before its names could be asked for".into(),
+                (None, false, Some(_)) => {
+                    "the code was gone before its names could be read, as when a process exits".into()
+                }
                 (None, false, None) => "the process has no /tmp/perf-PID.map; have its JIT write one".into(),
             };
             events.push(Event::Note(format!("Samples in {UNNAMED} have no names: {reason}.")));
@@ -170,8 +174,7 @@ impl JitNames {
     /// Samples from before the map changed belong to the code that it listed then.
     fn name_those_before(&mut self, change: &Metadata, events: &mut Vec<Event>) {
         let age = change.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        let now = ClockId::CLOCK_MONOTONIC.now().map(Duration::from).unwrap_or_default();
-        let changed_ns = now.saturating_sub(age).as_nanos() as u64;
+        let changed_ns = u128::from(monotonic_ns()).saturating_sub(age.as_nanos()) as u64;
         for (stack, time_ns, weight_ns) in std::mem::take(&mut self.fresh) {
             if time_ns < changed_ns && self.knows(&stack) {
                 events.push(self.named(stack, Tally { count: 1, weight_ns }));
@@ -185,7 +188,12 @@ impl JitNames {
         let (Some((runtime, bias)), Ok((directory, _))) = (self.runtime.clone(), &self.source) else {
             return;
         };
-        if self.has_own_map || self.request.is_some() || self.waiting.is_empty() || self.process.is_gone() {
+        if !self.may_ask
+            || self.has_own_map
+            || self.request.is_some()
+            || self.waiting.is_empty()
+            || self.process.is_gone()
+        {
             return;
         }
         let (process, directory) = (self.process.clone(), directory.clone());
@@ -225,7 +233,7 @@ impl JitNames {
         stack
             .frames
             .iter()
-            .all(|frame| !matches!(frame, Frame::Generated(address) if self.map.name(*address).is_none()))
+            .all(|frame| !matches!(frame, Found::Generated(address) if self.map.name(*address).is_none()))
     }
 
     fn release(&mut self, events: &mut Vec<Event>, is_ready: impl Fn(&Self, &Unnamed) -> bool) {
@@ -236,17 +244,18 @@ impl JitNames {
     }
 
     fn named(&mut self, stack: Unnamed, Tally { count, weight_ns }: Tally) -> Event {
-        let name = |frame: Frame| match frame {
-            Frame::Named(name) => name,
-            Frame::Generated(address) => match (self.map.name(address), &self.runtime) {
-                (Some(entry), Some((runtime, _))) => runtime.method_name(entry).into(),
-                (Some(entry), None) => entry.clone(),
-                (None, _) => UNNAMED.into(),
+        let listed = |name| Frame { name, location: None, managed: true };
+        let name = |found: Found| match found {
+            Found::Named(frame) => frame,
+            Found::Generated(address) => match (self.map.name(address), &self.runtime) {
+                (Some(entry), Some((runtime, _))) => listed(runtime.method_name(entry).into()),
+                (Some(entry), None) => listed(entry.clone()),
+                (None, _) => Frame::native(UNNAMED.into()),
             },
         };
         let Unnamed { frames, cut, in_allocator, place } = stack;
-        let frames: Vec<Name> = frames.into_iter().map(name).collect();
-        if frames.first().is_some_and(|leaf| **leaf == *UNNAMED) {
+        let frames: Vec<Frame> = frames.into_iter().map(name).collect();
+        if frames.first().is_some_and(|leaf| *leaf.name == *UNNAMED) {
             self.unnamed_samples += count;
         }
         Event::Samples { stack: Stack { frames, cut, in_allocator, place }, count, weight_ns }

@@ -5,6 +5,7 @@ mod perf_map;
 mod process;
 mod symbols;
 mod unwind_x86_64;
+mod walking;
 
 use std::{
     collections::HashMap,

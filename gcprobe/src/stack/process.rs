@@ -5,14 +5,15 @@ use std::{collections::HashMap, sync::Arc};
 use gcprobe_common::Sample;
 
 use super::{
-    jit::{Frame, JitNames, Unnamed},
+    jit::{Found, JitNames, Unnamed},
     symbols::Symbols,
-    unwind_x86_64::{UnwindTables, Unwinder},
+    unwind_x86_64::{Step, UnwindTables, Unwinder},
+    walking::Walking,
 };
 use crate::{
     binary::{AddressSpace, Region},
-    event::{Event, Name},
-    runtime::{Allocator, Runtime},
+    event::{Event, Frame},
+    runtime::{Allocator, Runtime, StackCopy},
     target::Process,
 };
 
@@ -30,6 +31,7 @@ pub struct Layout {
 pub struct ProcessStacks {
     layout: Layout,
     unwinder: Unwinder,
+    walking: Walking,
     jit: JitNames,
     /// For each thread, the pass and the period of the one timer that is believed.
     timers: HashMap<u32, (u8, u64)>,
@@ -40,6 +42,7 @@ impl ProcessStacks {
         Self {
             layout: Layout::default(),
             unwinder: Unwinder::default(),
+            walking: Walking::new(process.clone()),
             jit: JitNames::new(process),
             timers: HashMap::new(),
         }
@@ -62,24 +65,44 @@ impl ProcessStacks {
         if self.is_double(sample) {
             return;
         }
-        let walk = self.unwinder.walk(&self.layout.space, tables, sample, stack);
+        let stack = self.walk(sample, stack, tables, symbols, events);
+        self.jit.add(stack, sample.time_ns, sample.weight_ns, events);
+    }
+
+    fn walk(
+        &mut self,
+        sample: &Sample,
+        stack: &[u8],
+        tables: &mut UnwindTables,
+        symbols: &mut Symbols,
+        events: &mut Vec<Event>,
+    ) -> Unnamed {
+        let Layout { space, allocators, runtime } = &self.layout;
+        let walker = runtime
+            .as_ref()
+            .and_then(|(runtime, bias)| self.walking.begin(&**runtime, *bias, sample, events));
+        let walk = self.unwinder.walk(space, tables, walker, sample, StackCopy::new(sample, stack));
+        self.jit.may_ask = self.walking.is_impossible();
         let mut in_allocator = false;
-        let frames = walk.addresses.iter().map(|&address| match self.layout.space.region_at(address) {
+        let mut look_up = |address| match space.region_at(address) {
             Some(Region { binary: Some(binary), bias, .. }) => {
                 let address = address.wrapping_sub(*bias);
                 let holds = |allocator: &Arc<Allocator>| {
                     allocator.binary.id == binary.id && allocator.contains(address)
                 };
-                in_allocator |= self.layout.allocators.iter().any(holds);
-                Frame::Named(symbols.name(binary, address))
+                in_allocator |= allocators.iter().any(holds);
+                Found::Named(Frame::native(symbols.name(binary, address)))
             }
             Some(Region { mapping, .. }) if matches!(mapping.name.as_str(), "[vdso]" | "[uprobes]") => {
-                Frame::Named(Name::from(mapping.name.as_str()))
+                Found::Named(Frame::native(mapping.name.as_str().into()))
             }
-            _ => Frame::Generated(address),
+            _ => Found::Generated(address),
+        };
+        let frames = walk.steps.into_iter().map(|step| match step {
+            Step::Address(address) => look_up(address),
+            Step::Frame(frame) => Found::Named(frame),
         });
-        let stack = Unnamed { frames: frames.collect(), cut: walk.cut, in_allocator, place: walk.place };
-        self.jit.add(stack, sample.time_ns, sample.weight_ns, events);
+        Unnamed { frames: frames.collect(), cut: walk.cut, in_allocator, place: walk.place }
     }
 
     /// A thread that started while timers were being opened can have two, from different passes.

@@ -1,4 +1,4 @@
-//! Walks a copied stack by `.eh_frame`, and by frame pointers where code has none.
+//! Walks a copied stack by `.eh_frame`, by the runtime's walker, and by frame pointers where neither serves.
 
 use std::{
     collections::HashMap,
@@ -14,7 +14,8 @@ use gcprobe_common::{PAGE, Sample};
 
 use crate::{
     binary::{AddressSpace, Binary, BinaryId, Region},
-    event::Place,
+    event::{Frame, Place},
+    runtime::{Caller, Position, StackCopy, Walker},
 };
 
 const MOST_FRAMES: usize = 1024;
@@ -71,9 +72,16 @@ impl UnwindTables {
     }
 }
 
+pub enum Step {
+    /// The sampled address, or one inside a call instruction.
+    Address(u64),
+    /// As the runtime's walker named it.
+    Frame(Frame),
+}
+
 pub struct Walk {
-    /// The sampled address, and then one inside each call instruction.
-    pub addresses: Vec<u64>,
+    /// The sampled function first.
+    pub steps: Vec<Step>,
     pub cut: bool,
     pub place: Place,
 }
@@ -105,48 +113,59 @@ impl Unwinder {
         &mut self,
         space: &AddressSpace,
         tables: &mut UnwindTables,
+        mut walker: Option<&mut (dyn Walker + 'static)>,
         sample: &Sample,
-        stack: &[u8],
+        stack: StackCopy,
     ) -> Walk {
-        let base = sample.sp & !(PAGE as u64 - 1);
-        let mut read = |address: u64| {
-            let word = address.checked_sub(base).and_then(|at| stack.get(at as usize..)?.first_chunk());
-            word.map(|&bytes| u64::from_ne_bytes(bytes)).ok_or(())
-        };
         let place = Place { frame_base: sample.bp, return_address: 0, address: sample.ip };
-        let mut walk = Walk { addresses: vec![sample.ip], cut: true, place };
-        let mut registers = UnwindRegsX86_64::new(sample.ip, sample.sp, sample.bp);
-        let mut frame = FrameAddress::from_instruction_pointer(sample.ip);
-        while walk.addresses.len() < MOST_FRAMES {
-            let region = space.region_at(frame.address_for_lookup());
-            let is_native = region.is_some_and(|region| self.load(region, tables));
-            let caller = match self.unwinder.unwind_frame(frame, &mut registers, &mut tables.rules, &mut read)
-            {
-                Ok(Some(caller)) => caller,
+        let mut walk = Walk { steps: Vec::new(), cut: true, place };
+        let mut position = Position { ip: sample.ip, sp: sample.sp, bp: sample.bp, is_top: true };
+        let mut frames = Vec::new();
+        for _ in 0..MOST_FRAMES {
+            let caller = if let Some(walker) = walker.as_mut().filter(|walker| walker.owns(position.ip)) {
+                let caller = walker.step(position, stack, &mut frames);
+                if caller.is_none() && frames.is_empty() {
+                    walk.steps.push(Step::Address(position.address()));
+                }
+                walk.steps.extend(frames.drain(..).map(Step::Frame));
+                caller
+            } else {
+                walk.steps.push(Step::Address(position.address()));
+                let is_native =
+                    space.region_at(position.address()).is_some_and(|region| self.load(region, tables));
+                let caller = self.step(position, stack, tables);
                 // Generated code may use the frame pointer's register for anything, zero included.
-                Ok(None) => return Walk { cut: !is_native, ..walk },
-                Err(_) => break,
+                walk.cut = !(is_native && matches!(caller, Ok(None)));
+                caller.ok().flatten()
             };
-            let Some(next) = FrameAddress::from_return_address(caller) else { break };
-            // The kernel's trampoline stands in for the caller of a probed function.
-            if space.region_at(next.address_for_lookup()).is_none()
-                || caller.is_multiple_of(PAGE as u64)
-                    && space.region_at(caller).is_some_and(|region| region.binary.is_none())
-            {
+            let is_code = |caller: &Caller| {
+                walker.as_ref().is_some_and(|walker| walker.owns(caller.ip))
+                    || is_return_address(space, caller.ip)
+            };
+            let Some(caller) = caller.filter(is_code).filter(|_| walk.steps.len() < MOST_FRAMES) else {
                 break;
+            };
+            if position.is_top {
+                walk.place = Place { frame_base: caller.callee_base, return_address: caller.ip, ..place };
             }
-            if walk.addresses.len() == 1 {
-                // Where a frame pointer would point, whether or not the function keeps one.
-                walk.place = Place {
-                    frame_base: registers.sp().wrapping_sub(16),
-                    return_address: caller,
-                    ..walk.place
-                };
-            }
-            walk.addresses.push(next.address_for_lookup());
-            frame = next;
+            position = Position { ip: caller.ip, sp: caller.sp, bp: caller.bp, is_top: false };
         }
         walk
+    }
+
+    /// `None` at the thread's first function.
+    fn step(
+        &self,
+        position: Position,
+        stack: StackCopy,
+        tables: &mut UnwindTables,
+    ) -> Result<Option<Caller>, framehop::Error> {
+        let frame = FrameAddress::from_return_address(position.ip).filter(|_| !position.is_top);
+        let frame = frame.unwrap_or(FrameAddress::from_instruction_pointer(position.ip));
+        let mut registers = UnwindRegsX86_64::new(position.ip, position.sp, position.bp);
+        let mut read = |address| stack.word(address).ok_or(());
+        let ip = self.unwinder.unwind_frame(frame, &mut registers, &mut tables.rules, &mut read)?;
+        Ok(ip.map(|ip| Caller::new(ip, registers.sp(), registers.bp())))
     }
 
     /// Says whether the region is a binary's.
@@ -164,4 +183,11 @@ impl Unwinder {
         });
         true
     }
+}
+
+fn is_return_address(space: &AddressSpace, address: u64) -> bool {
+    // The kernel's trampoline stands in for the caller of a probed function.
+    let is_trampoline = address.is_multiple_of(PAGE as u64)
+        && space.region_at(address).is_some_and(|region| region.binary.is_none());
+    !is_trampoline && space.region_at(address.wrapping_sub(1)).is_some()
 }

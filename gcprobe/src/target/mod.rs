@@ -1,5 +1,6 @@
 //! The processes being profiled: identity, memory, files and launching. All of it is untrusted.
 
+mod clock;
 pub mod credentials;
 pub mod descendants;
 pub mod launch;
@@ -7,5 +8,6 @@ mod process;
 mod temp_dir;
 pub mod tracer;
 
+pub use clock::monotonic_ns;
 pub use process::{Mapping, Process};
 pub use temp_dir::{Entry, TempDir};

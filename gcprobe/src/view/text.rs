@@ -9,7 +9,9 @@ use super::{
     quantize,
     words::{count, describe, duration, percent, printable},
 };
-use crate::profile::{Allocator, Cpu, Gc, Named, OperationRow, ProcessReport, Report, Sections, Target};
+use crate::profile::{
+    Allocator, Cpu, Gc, Method, Named, OperationRow, ProcessReport, Report, Sections, Target,
+};
 
 const NARROWEST_NAMES: usize = 28;
 /// A longer name pushes its own figures to the right instead of everyone's.
@@ -184,11 +186,7 @@ impl<Output: Write> Page<'_, Output> {
     fn cpu(&mut self, cpu: &Cpu) -> io::Result<()> {
         let title = format!("HOT METHODS ({})", count(cpu.samples, "sample"));
         let Some(addresses) = &cpu.addresses else {
-            let rows = cpu
-                .methods
-                .iter()
-                .map(|method| [printable(&method.name), method.own.to_string(), method.total.to_string()]);
-            return self.table([&title, "SELF", "TOTAL"], rows);
+            return self.methods(&title, &cpu.methods);
         };
         writeln!(self.output, "{title}\n{:>7} {:>16} {:>16} {:>16} name", "count", "bp", "ret", "addr")?;
         for row in addresses.iter().take(self.top) {
@@ -203,6 +201,23 @@ impl<Output: Write> Page<'_, Output> {
             )?;
         }
         writeln!(self.output)
+    }
+
+    fn methods(&mut self, title: &str, methods: &[Method]) -> io::Result<()> {
+        let rows = methods.iter().map(|method| {
+            let hottest = method.lines.first().map(|line| format!("{}:{}", printable(&line.file), line.line));
+            [
+                printable(&method.name),
+                method.own.to_string(),
+                method.total.to_string(),
+                hottest.unwrap_or("-".into()),
+            ]
+        });
+        if methods.iter().take(self.top).any(|method| !method.lines.is_empty()) {
+            self.table([title, "SELF", "TOTAL", "HOTTEST LINE"], rows)
+        } else {
+            self.table([title, "SELF", "TOTAL"], rows.map(|[name, own, total, _]| [name, own, total]))
+        }
     }
 
     fn allocator(&mut self, allocator: &Allocator) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gcprobe_common::Site;
 use memchr::memmem;
 
-use super::vocabulary;
+use super::{structs::Exports, vocabulary};
 use crate::{
     binary::{Binary, Keep, Symbol, SymbolKind, Table, evaluate},
     event::Name,
@@ -45,6 +45,9 @@ pub struct HotSpot {
     /// By the value of the enum, which changes between releases.
     pub causes: Vec<Option<Name>>,
     pub attach_flags: AttachFlags,
+    pub exports: Exports,
+    /// The head of the list that names the routines in a blob of stubs.
+    pub stub_list: Option<u64>,
 }
 
 /// The addresses of three `bool`s.
@@ -57,10 +60,11 @@ pub struct AttachFlags {
 
 impl HotSpot {
     pub fn read(binary: &Binary) -> Self {
-        let mut jvm = Self { version: version(binary), ..Self::default() };
+        let mut jvm = Self { version: version(binary), exports: Exports::of(binary), ..Self::default() };
         let mut functions: [Vec<Symbol>; HOOKS.len()] = Default::default();
         binary.for_each_symbol(Table::Full, |name, symbol| match (symbol.kind, name) {
             (SymbolKind::Data, b"_ZL15_init_completed") => jvm.attach_flags.started = Some(symbol.address),
+            (SymbolKind::Data, b"_ZN12StubCodeDesc5_listE") => jvm.stub_list = Some(symbol.address),
             (SymbolKind::Data, b"DisableAttachMechanism") => {
                 jvm.attach_flags.attach_disabled = Some(symbol.address)
             }

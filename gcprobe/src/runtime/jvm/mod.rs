@@ -2,15 +2,19 @@
 
 mod attach;
 mod build;
+mod cache;
+mod memory;
 mod pauses;
+mod stacks;
+mod structs;
 mod vocabulary;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::{build::HotSpot, pauses::Pauses};
-use super::{Decoder, Hook, Runtime};
+use super::{Decoder, Hook, Runtime, Walker};
 use crate::{
     binary::Binary,
     event::RuntimeIdentity,
@@ -38,6 +42,13 @@ impl Runtime for HotSpot {
 
     fn decoder(self: Arc<Self>, bias: u64) -> Box<dyn Decoder> {
         Box::new(Pauses::new(self, bias))
+    }
+
+    fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>> {
+        match stacks::walker(self, process, bias) {
+            Err(_) if process.is_gone() => Ok(None),
+            walker => walker.context("this JVM's structures are unknown"),
+        }
     }
 
     fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()> {
