@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 pub const PAGE: usize = 4096;
 /// The most stack that one sample copies.
-pub const MAX_STACK_PAGES: usize = 16;
+pub const MAX_STACK_PAGES: usize = 32;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -44,6 +44,7 @@ pub fn cpu_sample(context: PerfEventContext) -> u32 {
         ..=2 => write::<2>(&sample),
         3..=4 => write::<4>(&sample),
         5..=8 => write::<8>(&sample),
+        9..=16 => write::<16>(&sample),
         _ => write::<MAX_STACK_PAGES>(&sample),
     };
     if written.is_none()
@@ -63,7 +64,9 @@ fn pages_in_use(sp: u64) -> u64 {
     let main_top = kernel::kernel_word(kernel::task_word(layout.mm) + u64::from(layout.mm_start_stack));
     let base = sp & !(PAGE as u64 - 1);
     let bytes = thread_top.wrapping_sub(base).min(main_top.wrapping_sub(base));
-    (bytes / PAGE as u64 + 1).min(MAX_STACK_PAGES as u64)
+    let pages = bytes / PAGE as u64 + 1;
+    // A coroutine's stack has no known end, and one that is too deep is cut anyway: neither is worth the most.
+    if pages <= MAX_STACK_PAGES as u64 { pages } else { MAX_STACK_PAGES as u64 / 2 }
 }
 
 #[inline(always)]

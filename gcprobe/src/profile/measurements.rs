@@ -5,6 +5,8 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
 };
 
+use gcprobe_common::{MAX_STACK_PAGES, PAGE};
+
 use super::{
     Totals,
     histogram::{Histogram, Summary},
@@ -232,8 +234,9 @@ impl CpuSums {
         if cut > 0.05 {
             notes.push(format!(
                 "{:.0}% of the stacks could not be walked to their root, so TOTAL is a lower bound; \
-                 code without unwind tables needs frame pointers.",
-                100.0 * cut
+                 code without unwind tables needs frame pointers, and a stack of over {} KiB is cut.",
+                100.0 * cut,
+                MAX_STACK_PAGES * PAGE / 1024
             ));
         }
         if self.used_ns > ENOUGH_TO_JUDGE_NS && covered < 0.75 {

@@ -19,6 +19,9 @@ use crate::{
     target::{Process, TempDir},
 };
 
+/// The runtime is about to end the process.
+pub const EXIT_HOOK: u8 = 253;
+
 type Recogniser = fn(&Binary) -> Option<Arc<dyn Runtime>>;
 
 const RUNTIMES: &[Recogniser] = &[jvm::recognise];
@@ -34,6 +37,9 @@ pub trait Runtime: Send + Sync {
 
     /// `None` while the runtime is starting, or once it is gone. An error says why there will never be one.
     fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>>;
+
+    /// Hands over the last samples while the walker still has the process's memory to read.
+    fn exit_hook(&self) -> Option<Hook>;
 
     /// Whether the process can safely be asked for a perf map; if not, why, with the remedy.
     fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()>;
@@ -65,6 +71,7 @@ pub trait Walker {
     fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller>;
 
     /// As the language spells it, for the runtime's own record of a class as of the last `begin`.
+    #[expect(dead_code, reason = "allocation samples are to name their classes by it")]
     fn class_name(&mut self, klass_address: u64) -> Option<Name>;
 }
 

@@ -128,6 +128,7 @@ impl Program {
         if let Some(runtime) = survey.runtime.as_ref().filter(|_| self.layout.runtime.is_none()) {
             self.layout.runtime = Some((runtime.clone(), bias));
             events.push(Event::Identified(self.identity()));
+            hooks.extend(runtime.exit_hook().filter(|_| instruments.sampling.is_some()));
             match runtime.gc_hooks() {
                 _ if !instruments.collects_gc => {}
                 Ok(gc_hooks) => {

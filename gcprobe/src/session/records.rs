@@ -8,7 +8,7 @@ use super::{Instruments, program::Program};
 use crate::{
     event::{Event, Operation},
     probe::{CALIBRATION_SLOT, Record},
-    runtime::{FORK_HOOK, LOADER_HOOK},
+    runtime::{EXIT_HOOK, FORK_HOOK, LOADER_HOOK},
 };
 
 /// Samples outside the known code cause at most one new look at the mappings in this time.
@@ -49,6 +49,8 @@ fn take_hit(hit: &Hit, program: &mut Program, instruments: &mut Instruments) {
     match (hit.header.id, &mut program.decoder) {
         (LOADER_HOOK, _) => program.survey_or_note(instruments, true),
         (FORK_HOOK, _) => program.has_forked = true,
+        // It has served by waking the reader.
+        (EXIT_HOOK, _) => {}
         (_, Some(decoder)) => {
             let mut events = Vec::new();
             if std::mem::replace(&mut program.lost_hits, hit.header.detail) != hit.header.detail {

@@ -9,7 +9,7 @@ use super::{structs::Exports, vocabulary};
 use crate::{
     binary::{Binary, Keep, Symbol, SymbolKind, Table, evaluate},
     event::Name,
-    runtime::Hook,
+    runtime::{EXIT_HOOK, Hook},
 };
 
 pub const STOP_ENDS: u8 = 0;
@@ -46,6 +46,7 @@ pub struct HotSpot {
     pub causes: Vec<Option<Name>>,
     pub attach_flags: AttachFlags,
     pub exports: Exports,
+    pub exit_hook: Option<Hook>,
     /// The head of the list that names the routines in a blob of stubs.
     pub stub_list: Option<u64>,
 }
@@ -81,6 +82,9 @@ impl HotSpot {
             (SymbolKind::Function, b"_ZN7GCCause9to_stringENS_5CauseE") => {
                 let cause = |value| binary.read_string(evaluate(binary, symbol.address, value)?, 80);
                 jvm.causes = (0..CAUSES_TRIED).map(|value| vocabulary::cause(&cause(value)?)).collect();
+            }
+            (SymbolKind::Function, b"_Z11before_exitP10JavaThread" | b"_Z11before_exitP10JavaThreadb") => {
+                jvm.exit_hook = Hook::at(binary, symbol, Keep::Nothing, EXIT_HOOK, Site::URGENT)
             }
             (SymbolKind::Function, _) => {
                 let Some(id) = HOOKS.iter().position(|(prefix, ..)| name.starts_with(prefix.as_bytes()))

@@ -51,6 +51,10 @@ impl Runtime for HotSpot {
         }
     }
 
+    fn exit_hook(&self) -> Option<Hook> {
+        self.exit_hook
+    }
+
     fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()> {
         ensure!(
             self.feature_release().is_some_and(|release| release >= FIRST_WITH_PERF_MAP),

@@ -25,6 +25,28 @@ pub struct Blob {
     pub compiled: Option<Compiled>,
 }
 
+impl Blob {
+    pub fn deoptimises_at(&self, address: u64) -> bool {
+        self.compiled.as_ref().is_some_and(|compiled| compiled.deoptimisers.contains(&Some(address)))
+    }
+
+    /// Other compiled code is a wrapper of a native method.
+    pub fn is_java_method(&self) -> bool {
+        self.name == "nmethod"
+    }
+
+    /// Between compiled code and the interpreter, whose conventions differ.
+    pub fn is_adapter(&self) -> bool {
+        self.name.contains("C2I")
+    }
+
+    /// It goes on at an exception's handler, instead of returning.
+    pub fn dispatches_exceptions(&self) -> bool {
+        let parts = ["handle_exception", "unwind_exception", "ExceptionBlob", "rethrow"];
+        self.compiled.is_none() && parts.iter().any(|part| self.name.contains(part))
+    }
+}
+
 /// What an `nmethod` has beyond other blobs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compiled {

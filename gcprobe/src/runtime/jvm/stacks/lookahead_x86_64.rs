@@ -58,6 +58,10 @@ impl<'a> Machine<'a> {
         if register.is_gpr64() { *self.registers.get(register.number())? } else { None }
     }
 
+    pub fn sp(&self) -> u64 {
+        self.get(Register::RSP).unwrap_or(0)
+    }
+
     pub fn word(&self, address: u64) -> Option<u64> {
         let written = self.writes.iter().find(|&&(place, _)| place == address);
         written.map_or_else(|| self.stack.word(address), |&(_, value)| value)
@@ -117,7 +121,7 @@ impl<'a> Machine<'a> {
             Mnemonic::Push | Mnemonic::Pushfq => {
                 let value = self.operand(instruction, 0);
                 self.move_stack(-8);
-                self.write(self.get(Register::RSP), value);
+                self.write(Some(self.sp()), value);
                 return None;
             }
             Mnemonic::Leave => {
@@ -172,7 +176,9 @@ impl<'a> Machine<'a> {
         if register.is_gpr()
             && let Some(slot) = self.registers.get_mut(register.full_register().number())
         {
-            *slot = value.filter(|_| register.is_gpr64());
+            // A stack pointer that is lost moves to nowhere, so that what is pushed there can still be popped.
+            let nowhere = (register.full_register() == Register::RSP).then_some(1 << 63 | self.ip << 16);
+            *slot = value.filter(|_| register.is_gpr64()).or(nowhere);
         }
     }
 
@@ -185,11 +191,11 @@ impl<'a> Machine<'a> {
     }
 
     fn move_stack(&mut self, bytes: i64) {
-        self.set(Register::RSP, self.get(Register::RSP).map(|sp| sp.wrapping_add_signed(bytes)));
+        self.set(Register::RSP, Some(self.sp().wrapping_add_signed(bytes)));
     }
 
     fn pop(&mut self) -> Option<u64> {
-        let value = self.get(Register::RSP).and_then(|sp| self.word(sp));
+        let value = self.word(self.sp());
         self.move_stack(8);
         value
     }
@@ -218,7 +224,7 @@ mod tests {
             let position = Position { ip: start + offset, sp: SP, bp: BP, is_top: true };
             Machine::new(position, &[7; 16], stack).run(code, |landmark, machine| {
                 (landmark == Landmark::Return).then_some(())?;
-                machine.word(machine.get(Register::RSP)?).zip(machine.get(Register::RBP))
+                machine.word(machine.sp()).zip(machine.get(Register::RBP))
             })
         })
     }
@@ -242,6 +248,12 @@ mod tests {
         assert_eq!(at_return(&[0x50, 0xeb, 0xfd], 0), None);
         // mov rsp, [r15]; ret
         assert_eq!(at_return(&[0x49, 0x8b, 0x27, 0xc3], 0), None);
+    }
+
+    #[test]
+    fn registers_can_be_saved_below_arguments_of_unknown_size() {
+        // sub rsp, [r15]; push rbp; pop rbp; leave; ret
+        assert_eq!(at_return(&[0x49, 0x2b, 0x27, 0x55, 0x5d, 0xc9, 0xc3], 0), Some((103, 102)));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod code_cache;
 mod compressed;
+mod entries;
 mod instructions_x86_64;
 mod lookahead_x86_64;
 mod methods;
@@ -14,9 +15,12 @@ mod walker_x86_64;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use self::walker_x86_64::JavaWalker;
+use self::{
+    code_cache::CodeCache, compressed::Encoding, entries::Entries, methods::Methods, scopes::Scopes,
+    sites::Sites, stubs::Stubs, walker_x86_64::JavaWalker,
+};
 use super::{build::HotSpot, memory::Memory, structs::VmStructs};
 use crate::{runtime::Walker, target::Process};
 
@@ -25,6 +29,12 @@ pub fn walker(jvm: &HotSpot, process: &Arc<Process>, bias: u64) -> Result<Option
     let memory = Memory::new(process.clone());
     let Some(structs) = VmStructs::read(&jvm.exports, &memory, bias)? else { return Ok(None) };
     let release = jvm.feature_release().context("it does not tell its version")?;
-    let stub_list = jvm.stub_list.map(|address| address.wrapping_add(bias));
-    Ok(JavaWalker::new(&structs, memory, release, stub_list)?.map(|walker| Box::new(walker) as _))
+    let Some(entries) = Entries::new(&structs, &memory)? else { return Ok(None) };
+    let code_cache = CodeCache::new(&structs, &memory)?;
+    ensure!(code_cache.find(&memory, entries.call_stub_return).is_some(), "its code cache makes no sense");
+    let encoding = Encoding::of(release);
+    let (scopes, methods) = (Scopes::new(&structs, encoding)?, Methods::new(&structs, encoding)?);
+    let stubs = Stubs::new(jvm.stub_list.map(|address| address.wrapping_add(bias)));
+    let sites = Sites::new(entries, code_cache, scopes, methods, stubs);
+    Ok(Some(Box::new(JavaWalker::new(memory, sites, release))))
 }

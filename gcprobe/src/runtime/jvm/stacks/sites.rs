@@ -4,6 +4,7 @@ use std::{cell::Cell, rc::Rc};
 
 use super::{
     code_cache::{Blob, CodeCache, Compiled},
+    entries::Entries,
     instructions_x86_64::Code,
     methods::Methods,
     scopes::{Scope, Scopes},
@@ -31,6 +32,7 @@ pub struct Site {
 }
 
 pub struct Sites {
+    pub entries: Entries,
     pub code_cache: CodeCache,
     pub scopes: Scopes,
     pub methods: Methods,
@@ -41,8 +43,22 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn new(code_cache: CodeCache, scopes: Scopes, methods: Methods, stubs: Stubs) -> Self {
-        Self { code_cache, scopes, methods, stubs, known: Cache::new(MOST_SITES), tenants: Tenants::new() }
+    pub fn new(
+        entries: Entries,
+        code_cache: CodeCache,
+        scopes: Scopes,
+        methods: Methods,
+        stubs: Stubs,
+    ) -> Self {
+        Self {
+            entries,
+            code_cache,
+            scopes,
+            methods,
+            stubs,
+            known: Cache::new(MOST_SITES),
+            tenants: Tenants::new(),
+        }
     }
 
     pub fn at(&mut self, memory: &Memory, address: u64) -> Option<Rc<Site>> {
@@ -60,6 +76,14 @@ impl Sites {
             self.known.insert(address, site.clone());
         }
         Some(site)
+    }
+
+    /// Whether a Java method could return to this address.
+    pub fn is_java_return(&mut self, memory: &Memory, address: u64) -> bool {
+        self.entries.contain(address)
+            || self
+                .at(memory, address)
+                .is_some_and(|site| site.is_described || site.blob.deoptimises_at(address))
     }
 
     fn read(&mut self, memory: &Memory, address: u64) -> Option<Site> {

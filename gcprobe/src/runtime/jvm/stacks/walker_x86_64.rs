@@ -1,30 +1,19 @@
 //! Steps from an interpreted, compiled or stub frame to its caller.
 
-use std::{ops::Range, rc::Rc};
+use std::rc::Rc;
 
-use anyhow::Result;
 use gcprobe_common::Sample;
-use iced_x86::Register::{R13, RBP, RSP};
+use iced_x86::Register::{R13, RBP};
 
 use super::{
-    code_cache::CodeCache,
-    compressed::Encoding,
+    code_cache::Blob,
     instructions_x86_64::Code,
     lookahead_x86_64::{Landmark, Machine},
-    methods::Methods,
-    scopes::Scopes,
     sites::{Site, Sites},
-    stubs::Stubs,
 };
 use crate::{
     event::{Frame, Name},
-    runtime::{
-        Caller, Position, StackCopy, Walker,
-        jvm::{
-            memory::Memory,
-            structs::{Field, VmStructs},
-        },
-    },
+    runtime::{Caller, Position, StackCopy, Walker, jvm::memory::Memory},
 };
 
 /// The slots of an interpreted frame, in words from its frame pointer.
@@ -41,81 +30,71 @@ fn bytecode_slot(release: u32) -> i64 {
 pub struct JavaWalker {
     memory: Memory,
     sites: Sites,
-    /// The queue that holds the interpreter's code, with its start and its size.
-    interpreter_queue: (u64, Field, Field),
-    interpreter: Range<u64>,
     bytecode_slot: i64,
-    /// Where Java code returns to when the VM has called it.
-    call_stub_return: u64,
+    /// The rest is of the walk that is under way.
     registers: [u64; 16],
     has_passed_java: bool,
+    /// The next position may be an exception's handler in place of a return address.
+    is_catching: bool,
+}
+
+impl Walker for JavaWalker {
+    fn begin(&mut self, sample: &Sample) {
+        self.memory.begin(sample.time_ns);
+        self.sites.entries.refresh(&self.memory);
+        (self.registers, self.has_passed_java, self.is_catching) = (sample.registers, false, false);
+    }
+
+    fn owns(&self, address: u64) -> bool {
+        self.sites.code_cache.contains(address)
+    }
+
+    fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller> {
+        let machine = Machine::new(position, &self.registers, stack);
+        let caller = match self.sites.entries.interpreter.contains(&position.ip) {
+            true if position.is_top => self.step_from_interpreter(machine, frames),
+            true if position.bp < position.sp => None,
+            true => self.step_interpreted(&machine, frames),
+            false => self.step_blob(position, machine, frames),
+        };
+        self.has_passed_java |= frames.last().is_some_and(|frame| frame.managed);
+        caller.filter(|caller| position.is_top || caller.sp > position.sp)
+    }
+
+    fn class_name(&mut self, klass_address: u64) -> Option<Name> {
+        self.sites.methods.class_name(&self.memory, klass_address)
+    }
 }
 
 impl JavaWalker {
-    /// `None` while the JVM is starting.
-    pub fn new(
-        structs: &VmStructs,
-        memory: Memory,
-        release: u32,
-        stub_list: Option<u64>,
-    ) -> Result<Option<Self>> {
-        let queue = memory.pointer(structs.address("AbstractInterpreter::_code")?);
-        let call_stub_return = memory.pointer(structs.address("StubRoutines::_call_stub_return_address")?);
-        let Some((queue, call_stub_return)) = queue.zip(call_stub_return) else { return Ok(None) };
-        let encoding = Encoding::of(release);
-        let code_cache = CodeCache::new(structs, &memory)?;
-        anyhow::ensure!(
-            code_cache.find(&memory, call_stub_return).is_some(),
-            "its code cache makes no sense"
-        );
-        let (scopes, methods) = (Scopes::new(structs, encoding)?, Methods::new(structs, encoding)?);
-        Ok(Some(Self {
-            memory,
-            sites: Sites::new(code_cache, scopes, methods, Stubs::new(stub_list)),
-            interpreter_queue: (
-                queue,
-                structs.field("StubQueue::_stub_buffer")?,
-                structs.field("StubQueue::_buffer_limit")?,
-            ),
-            interpreter: 0..0,
-            bytecode_slot: bytecode_slot(release),
-            call_stub_return,
-            registers: [0; 16],
-            has_passed_java: false,
-        }))
+    pub fn new(memory: Memory, sites: Sites, release: u32) -> Self {
+        let bytecode_slot = bytecode_slot(release);
+        Self { memory, sites, bytecode_slot, registers: [0; 16], has_passed_java: false, is_catching: false }
     }
 
-    fn step_interpreted(
-        &mut self,
-        position: Position,
-        machine: Machine,
-        frames: &mut Vec<Frame>,
-    ) -> Option<Caller> {
-        let machine = if position.is_top {
-            // By its next dispatch a method has built its frame; if it has left it, it is returning.
-            let code = Code::new(&self.memory, self.interpreter.clone());
-            let ahead = machine.clone().run(&code, |landmark, machine| {
-                let (target, popped) = match landmark {
-                    Landmark::Call { .. } | Landmark::JumpOut => return None,
-                    Landmark::Leave => (None, 0),
-                    Landmark::Return => (machine.get(RSP).and_then(|sp| machine.word(sp)), 8),
-                    Landmark::ComputedJump { target } => (target, 0),
-                };
-                Some((target.filter(|&ip| !code.contains(ip)), popped, machine.clone()))
-            });
-            match ahead? {
-                (Some(ip), popped, machine) if self.is_java_return(ip) => {
-                    return Some(Caller::new(ip, machine.get(RSP)?.wrapping_add(popped), machine.get(RBP)?));
+    /// By its next dispatch a method has built its frame; one that has left its frame is about to return.
+    fn step_from_interpreter(&mut self, machine: Machine, frames: &mut Vec<Frame>) -> Option<Caller> {
+        let code = Code::new(&self.memory, self.sites.entries.interpreter.clone());
+        let (returning, machine) = machine.run(&code, |landmark, machine| {
+            let returning = match landmark {
+                Landmark::Call { .. } | Landmark::JumpOut => return None,
+                Landmark::Leave => None,
+                Landmark::Return => caller_after_popping(machine, 8),
+                Landmark::ComputedJump { target } => {
+                    target.zip(machine.get(RBP)).map(|(ip, bp)| Caller::new(ip, machine.sp(), bp))
                 }
-                (.., machine) => machine,
-            }
-        } else {
-            machine
-        };
-        let bp = machine.get(RBP).filter(|&bp| position.is_top || bp >= position.sp)?;
+            };
+            Some((returning.filter(|caller| !code.contains(caller.ip)), machine.clone()))
+        })?;
+        (returning.filter(|caller| self.sites.is_java_return(&self.memory, caller.ip)))
+            .or_else(|| self.step_interpreted(&machine, frames))
+    }
+
+    fn step_interpreted(&mut self, machine: &Machine, frames: &mut Vec<Frame>) -> Option<Caller> {
+        let bp = machine.get(RBP)?;
         let slot = |index: i64| machine.word(bp.wrapping_add_signed(8 * index));
         let (memory, methods, method) = (&self.memory, &mut self.sites.methods, slot(METHOD_SLOT)?);
-        // The frame is brought up to date only for calls that can reach a safepoint.
+        // The frame's copy of this register is brought up to date only for calls that can reach a safepoint.
         let live = self.registers[R13.number()];
         let is_live = !self.has_passed_java && methods.is_under_way(memory, method, live);
         let bytecode = if is_live { Some(live) } else { slot(self.bytecode_slot) };
@@ -126,134 +105,85 @@ impl JavaWalker {
 
     fn step_blob(&mut self, position: Position, machine: Machine, frames: &mut Vec<Frame>) -> Option<Caller> {
         let site = self.site(position, &machine)?;
-        let by_size = caller_above(&machine, position.sp.wrapping_add(site.blob.frame_bytes))
-            .filter(|_| site.blob.frame_bytes > 0);
-        let is_at_call = !position.is_top && site.is_described;
-        let is_call_stub = !position.is_top && position.ip == self.call_stub_return;
-        let code = Code::new(&self.memory, site.blob.code.clone());
+        let Site { blob, is_described, .. } = &*site;
+        let is_catching = std::mem::replace(&mut self.is_catching, blob.dispatches_exceptions());
+        let by_size = caller_above(&machine, position.sp, blob.frame_bytes);
+        if !position.is_top && (*is_described || position.ip == self.sites.entries.call_stub_return) {
+            frames.extend_from_slice(&site.frames);
+            return if *is_described { by_size } else { caller_above(&machine, position.bp, 16) };
+        }
         // What is no return address was misread, or belongs to code that has been replaced.
-        if !position.is_top && !is_at_call && !is_call_stub && !code.follows_call(position.ip) {
+        let code = Code::new(&self.memory, blob.code.clone());
+        if !position.is_top && !is_catching && !code.follows_call(position.ip) {
             return None;
         }
         frames.extend_from_slice(&site.frames);
-        if is_at_call {
-            return by_size;
+        let by_size =
+            |sites: &mut Sites| by_size.filter(|caller| sites.is_java_return(&self.memory, caller.ip));
+        let look_ahead = |sites: &mut Sites| {
+            machine.run(&code, |landmark, machine| caller_at(landmark, machine, blob, sites, &self.memory))
+        };
+        let sites = &mut self.sites;
+        match &blob.compiled {
+            // The stubs that call the VM say how large their frames are then, and may rewrite the return address.
+            None if !position.is_top => by_size(sites).or_else(|| look_ahead(sites)),
+            Some(compiled) if position.ip >= compiled.prologue_end => {
+                look_ahead(sites).or_else(|| by_size(sites))
+            }
+            _ => look_ahead(sites),
         }
-        if is_call_stub {
-            return caller_above(&machine, position.bp.wrapping_add(16));
-        }
-        let by_size = by_size.filter(|caller| self.is_java_return(caller.ip));
-        // The stubs that call the VM say how large their frames are then, and may rewrite the return address.
-        if !position.is_top && site.blob.compiled.is_none() && by_size.is_some() {
-            return by_size;
-        }
-        let has_frame =
-            site.blob.compiled.as_ref().is_none_or(|compiled| position.ip >= compiled.prologue_end);
-        self.look_ahead(&site, machine).or(by_size.filter(|_| has_frame))
     }
 
     /// For a frame that has been deoptimised, the site that it would have returned to.
     fn site(&mut self, position: Position, machine: &Machine) -> Option<Rc<Site>> {
         let site = self.sites.at(&self.memory, position.ip)?;
-        match &site.blob.compiled {
-            Some(compiled) if compiled.deoptimisers.contains(&Some(position.ip)) => {
-                let ip = machine.word(position.sp.wrapping_add(compiled.original_ip_offset))?;
-                self.sites.at(&self.memory, ip).filter(|original| original.blob == site.blob)
-            }
-            _ => Some(site),
-        }
-    }
-
-    fn look_ahead(&mut self, site: &Site, machine: Machine) -> Option<Caller> {
-        let Self { memory, sites, interpreter, call_stub_return, .. } = self;
-        let (blob, is_adapter) = (&site.blob, site.blob.name.contains("C2I"));
-        let has_jump_tables = blob.compiled.is_some() && blob.name == "nmethod";
-        machine.run(&Code::new(memory, blob.code.clone()), |landmark, machine| {
-            let sp = machine.get(RSP)?;
-            let leaving = |popped: u64| {
-                let sp = sp.wrapping_add(popped);
-                Some(Caller::new(machine.word(sp.wrapping_sub(8))?, sp, machine.get(RBP)?))
-            };
-            let mut is_sound =
-                |caller: &Caller| is_java_return(memory, sites, interpreter, *call_stub_return, caller.ip);
-            match landmark {
-                Landmark::Return => leaving(8),
-                Landmark::JumpOut => leaving(8).filter(is_sound),
-                Landmark::Leave => None,
-                Landmark::ComputedJump { .. } if has_jump_tables => None,
-                // On the way into the interpreter, arguments have been pushed below the caller's frame.
-                Landmark::ComputedJump { .. } if is_adapter => {
-                    let caller = leaving(8).filter(is_sound)?;
-                    let is_compiled = !interpreter.contains(&caller.ip) && caller.ip != *call_stub_return;
-                    Some(Caller { sp: if is_compiled { machine.get(R13)? } else { caller.sp }, ..caller })
-                }
-                // On the way to an exception's handler, the return address has been popped.
-                Landmark::ComputedJump { .. } => [8, 0].into_iter().filter_map(leaving).find(&mut is_sound),
-                Landmark::Call { returns_to } => {
-                    sites.scopes.at(memory, blob, returns_to)?;
-                    caller_above(machine, sp.wrapping_add(blob.frame_bytes))
-                }
-            }
-        })
-    }
-
-    fn is_java_return(&mut self, address: u64) -> bool {
-        is_java_return(&self.memory, &mut self.sites, &self.interpreter, self.call_stub_return, address)
+        let Some(compiled) = site.blob.compiled.as_ref().filter(|_| site.blob.deoptimises_at(position.ip))
+        else {
+            return Some(site);
+        };
+        let ip = machine.word(position.sp.wrapping_add(compiled.original_ip_offset))?;
+        self.sites.at(&self.memory, ip).filter(|original| original.blob == site.blob)
     }
 }
 
-/// Whether a Java method could return to this address.
-fn is_java_return(
-    memory: &Memory,
+/// The caller, if a landmark in a blob gives it away.
+fn caller_at(
+    landmark: Landmark,
+    machine: &Machine,
+    blob: &Blob,
     sites: &mut Sites,
-    interpreter: &Range<u64>,
-    call_stub_return: u64,
-    address: u64,
-) -> bool {
-    interpreter.contains(&address)
-        || address == call_stub_return
-        || sites.at(memory, address).is_some_and(|site| {
-            site.is_described
-                || site
-                    .blob
-                    .compiled
-                    .as_ref()
-                    .is_some_and(|compiled| compiled.deoptimisers.contains(&Some(address)))
-        })
+    memory: &Memory,
+) -> Option<Caller> {
+    let whole_frame = || caller_above(machine, machine.sp(), blob.frame_bytes);
+    let caller = match landmark {
+        Landmark::Return => return caller_after_popping(machine, 8),
+        Landmark::Call { returns_to } if sites.scopes.at(memory, blob, returns_to).is_some() => {
+            return whole_frame();
+        }
+        Landmark::Call { .. } if blob.dispatches_exceptions() => whole_frame(),
+        Landmark::ComputedJump { .. } if blob.dispatches_exceptions() => {
+            return caller_after_popping(machine, 0);
+        }
+        // A method's computed jumps are its switches.
+        Landmark::ComputedJump { .. } if blob.is_java_method() => None,
+        Landmark::ComputedJump { .. } | Landmark::JumpOut => caller_after_popping(machine, 8),
+        Landmark::Call { .. } | Landmark::Leave => None,
+    };
+    let caller = caller.filter(|caller| sites.is_java_return(memory, caller.ip))?;
+    // On the way into the interpreter, the arguments have been put between the caller and its return address.
+    let enters_interpreter =
+        blob.is_adapter() && landmark != Landmark::JumpOut && !sites.entries.contain(caller.ip);
+    Some(Caller { sp: if enters_interpreter { machine.get(R13)? } else { caller.sp }, ..caller })
+}
+
+/// For a function that has nothing left on the stack but these bytes of its return address.
+fn caller_after_popping(machine: &Machine, bytes: u64) -> Option<Caller> {
+    let sp = machine.sp().wrapping_add(bytes);
+    Some(Caller::new(machine.word(sp.wrapping_sub(8))?, sp, machine.get(RBP)?))
 }
 
 /// Every whole frame starts with the return address and the caller's frame pointer.
-fn caller_above(machine: &Machine, sp: u64) -> Option<Caller> {
-    Some(Caller::new(machine.word(sp.wrapping_sub(8))?, sp, machine.word(sp.wrapping_sub(16))?))
-}
-
-impl Walker for JavaWalker {
-    fn begin(&mut self, sample: &Sample) {
-        self.memory.begin(sample.time_ns);
-        (self.registers, self.has_passed_java) = (sample.registers, false);
-        // The interpreter gives back the room that it turns out not to need.
-        let (queue, start, size) = self.interpreter_queue;
-        if let Some((start, size)) = self.memory.field(queue, start).zip(self.memory.field(queue, size)) {
-            self.interpreter = start..start.saturating_add(size);
-        }
-    }
-
-    fn owns(&self, address: u64) -> bool {
-        self.sites.code_cache.contains(address)
-    }
-
-    fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller> {
-        let machine = Machine::new(position, &self.registers, stack);
-        let caller = if self.interpreter.contains(&position.ip) {
-            self.step_interpreted(position, machine, frames)
-        } else {
-            self.step_blob(position, machine, frames)
-        };
-        self.has_passed_java |= frames.last().is_some_and(|frame| frame.managed);
-        caller.filter(|caller| position.is_top || caller.sp > position.sp)
-    }
-
-    fn class_name(&mut self, klass_address: u64) -> Option<Name> {
-        self.sites.methods.class_name(&self.memory, klass_address)
-    }
+fn caller_above(machine: &Machine, frame: u64, frame_bytes: u64) -> Option<Caller> {
+    let sp = frame.checked_add(frame_bytes).filter(|_| frame_bytes >= 16)?;
+    Some(Caller::new(machine.word(sp - 8)?, sp, machine.word(sp - 16)?))
 }
