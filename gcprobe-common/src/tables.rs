@@ -12,6 +12,10 @@ pub const MAX_OPERATIONS: usize = 16;
 pub const SAMPLE_PASSES: u64 = 4;
 pub const SAMPLE_TAGS: u64 = SLOTS as u64 * SAMPLE_PASSES;
 
+/// Marks the timers of gcprobe's own threads while they do nothing but switch.
+pub const SWITCHING_TAG: u64 = 1;
+pub const CONVINCING_LEAD: u64 = 6;
+
 /// Fixed when the programs are loaded.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -96,6 +100,10 @@ pub struct Control {
     /// The return probe's part of a site's price.
     pub return_price_ns: AtomicU64,
     pub lost_samples: AtomicU64,
+    /// The kernel address at which a timer fires if it ran out while being restarted, and the lead by which
+    /// the samples of [`SWITCHING_TAG`] have elected it.
+    pub switch_in_address: AtomicU64,
+    pub switch_in_lead: AtomicU64,
 }
 
 /// Counters for one slot, mapped into user space.

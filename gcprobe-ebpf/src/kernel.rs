@@ -94,6 +94,12 @@ pub fn load(counter: &AtomicU64) -> u64 {
 }
 
 #[inline(always)]
+pub fn store(counter: &AtomicU64, value: u64) {
+    // SAFETY: an aligned word, which the JIT writes in one instruction.
+    unsafe { counter.as_ptr().write_volatile(value) }
+}
+
+#[inline(always)]
 pub fn add(counter: &AtomicU64, amount: u64) {
     // SAFETY: the pointer comes from an atomic of this type.
     unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(counter.as_ptr(), amount) };

@@ -4,7 +4,9 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::{helpers::generated::bpf_probe_read_user, macros::perf_event, programs::PerfEventContext};
 use aya_log_ebpf::debug;
-use gcprobe_common::{Header, MAX_STACK_PAGES, PAGE, SAMPLE_PASSES, SAMPLE_TAGS, Sample};
+use gcprobe_common::{
+    CONVINCING_LEAD, Header, MAX_STACK_PAGES, PAGE, SAMPLE_PASSES, SAMPLE_TAGS, SWITCHING_TAG, Sample,
+};
 
 use crate::{
     kernel,
@@ -21,6 +23,9 @@ struct SampleWithStack<const PAGES: usize> {
 #[perf_event]
 pub fn cpu_sample(context: PerfEventContext) -> u32 {
     let tag = sample_period(&context) % SAMPLE_TAGS;
+    if is_own_overhead(tag, Registers::at_trap(&context).ip) == Some(true) {
+        return 0;
+    }
     let slot = (tag / SAMPLE_PASSES) as u16;
     let Some(meter) = METERS.get(slot.into()) else { return 0 };
     let (Registers { ip, sp, bp, .. }, registers) = Registers::of_user_mode();
@@ -54,6 +59,23 @@ pub fn cpu_sample(context: PerfEventContext) -> u32 {
         debug!(&context, "no room for a sample of {} pages", sample.pages);
     }
     0
+}
+
+/// Restarting a timer at a context switch can take a virtual machine longer than the thread then runs, and
+/// the timer counts that time. Such samples would all be charged to the call in which the thread had slept.
+#[inline(always)]
+fn is_own_overhead(tag: u64, address: u64) -> Option<bool> {
+    let control = CONTROL.get(0)?;
+    let lead = kernel::load(&control.switch_in_lead);
+    let is_elected = address == kernel::load(&control.switch_in_address);
+    if tag != SWITCHING_TAG {
+        return Some(is_elected && lead >= CONVINCING_LEAD);
+    }
+    if lead == 0 {
+        kernel::store(&control.switch_in_address, address);
+    }
+    kernel::store(&control.switch_in_lead, if is_elected || lead == 0 { lead + 1 } else { lead - 1 });
+    Some(true)
 }
 
 /// A pthread's stack ends at its thread pointer, and the main thread's at its arguments.

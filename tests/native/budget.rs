@@ -52,9 +52,9 @@ fn a_call_that_outlasts_its_burst_is_timed_whole() {
 #[test]
 fn threads_that_switch_often_are_still_sampled() {
     let scratch = Scratch::default();
-    let mut workload = Running::ready(&[&scratch.compile("native/server.c", &[]), "3", "20000"]);
+    let mut workload = Running::ready(&[&scratch.compile("native/server.c", &[]), "3", "40000"]);
     let probe = Gcprobe::attach(workload.pid(), &["--collect", "cpu"]);
     workload.round();
     let report = probe.interrupt();
-    assert!(report.share("handle_request") > 0.1 && report.has_note("switch too often"), "{}", *report);
+    assert!(report.share("handle_request") > 0.3 && report.has_note("switch too often"), "{}", *report);
 }

@@ -144,8 +144,10 @@ impl Run<'_> {
                 && let Some(identity) = self.family.root_identity(session)
             {
                 if self.measured.is_zero() {
-                    let runtime = view::describe_runtime(&identity.runtime);
-                    say(&format!("attached to {} ({runtime}), pid {}", identity.command, identity.pid));
+                    // A command has not loaded its runtime yet.
+                    let runtime = format!(" ({})", view::describe_runtime(&identity.runtime));
+                    let runtime = if self.is_launched { "" } else { &runtime };
+                    say(&format!("attached to {}{runtime}, pid {}", identity.command, identity.pid));
                 }
                 self.since = Some(Instant::now());
             }

@@ -96,7 +96,8 @@ mod tests {
         let (accounts, mut random) = (Accounts::new(0.01), fastrand::Rng::with_seed(seed));
         let mut spent = accounts.opening().exact + 50_000;
         let mut now = Balances { exact: -50_000, burst: 0 };
-        add(&mut now, accounts.bailout(now));
+        let bailout = accounts.bailout(now);
+        add(&mut now, bailout);
         let mut wanted = accounts.next_burst(random.f64());
         for _ in 0..1000 {
             let deposits = accounts.deposits(now, TICK, other_costs_ns, true);

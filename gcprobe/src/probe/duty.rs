@@ -5,28 +5,42 @@
 
 use std::time::Duration;
 
-const SHORTEST_WINDOW: Duration = Duration::from_millis(50);
-const SHORTEST_PERIOD_NS: f64 = 200_000.0;
+use super::sampling_prices::SamplingPrices;
 
-/// The kernel keeps perf's scheduler hooks on for a second after the last event is closed, at this share
-/// of the cost.
+pub const WINDOW: Duration = Duration::from_millis(20);
+const WINDOW_PERIOD_NS: u64 = 250_000;
+/// Samples spread over all the time are worth this many taken in windows.
+const CONTINUOUS_WORTH: f64 = 3.0;
+
+/// The kernel keeps perf's scheduler hooks on for this long after the last event is closed.
 pub const AFTERGLOW: Duration = Duration::from_secs(1);
-pub const AFTERGLOW_COST: f64 = 0.15;
 
 #[derive(Clone, Copy)]
 pub struct SamplingPolicy {
     pub period: Duration,
     /// The share of one core that sampling may cost.
     pub allowance: Option<f64>,
-    /// Whether fewer samples may be taken than the period asks for.
-    pub may_thin: bool,
+    /// The user chose the period, and so accepts what its samples cost.
+    pub period_is_chosen: bool,
 }
 
-/// What sampling all the time, at the period asked for, would cost as shares of one core.
+/// What the targets do in each second.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub switches: f64,
-    pub samples: f64,
+    pub cpu_seconds: f64,
+}
+
+impl Load {
+    /// The share of one core that open timers cost.
+    pub fn cost(&self, prices: &SamplingPrices, period_ns: u64) -> f64 {
+        self.switches * prices.switch_ns(period_ns) / 1e9
+            + self.cpu_seconds * prices.sample_ns / period_ns as f64
+    }
+
+    pub fn afterglow_cost(&self, prices: &SamplingPrices) -> f64 {
+        self.switches * prices.afterglow_switch_ns() / 1e9
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,12 +55,12 @@ impl Duty {
         self.share >= 1.0
     }
 
-    pub fn window(&self) -> Duration {
-        Duration::from_secs_f64(self.share).max(SHORTEST_WINDOW)
-    }
-
     pub fn gap_after(&self, window: Duration) -> Duration {
         window.mul_f64(1.0 / self.share - 1.0)
+    }
+
+    fn samples_per_ns(&self) -> f64 {
+        self.share / self.period_ns as f64
     }
 }
 
@@ -55,23 +69,23 @@ impl SamplingPolicy {
         Duty { period_ns: self.period.as_nanos() as u64, share: 1.0 }
     }
 
-    pub fn duty(&self, load: Load) -> Duty {
-        let Some(allowance) = self.allowance.filter(|&allowance| load.switches + load.samples > allowance)
-        else {
-            return self.full();
-        };
-        let for_switches = (allowance - load.samples).max(allowance / 2.0);
-        let affordable = for_switches / load.switches;
-        let each_second = (affordable - AFTERGLOW_COST) / (1.0 - AFTERGLOW_COST);
-        let rarely = affordable / (1.0 + AFTERGLOW_COST * AFTERGLOW.div_duration_f64(SHORTEST_WINDOW));
-        let share = each_second.max(rarely).clamp(1e-4, 1.0);
-        let for_samples = allowance - load.switches.min(for_switches);
-        let thinning = if self.may_thin { (load.samples / for_samples).max(1.0) } else { 1.0 };
-        let wanted_ns = self.period.as_nanos() as f64;
-        Duty {
-            period_ns: (wanted_ns * share * thinning).max(SHORTEST_PERIOD_NS.min(wanted_ns)) as u64,
-            share,
+    pub fn duty(&self, load: Load, prices: &SamplingPrices) -> Duty {
+        let full = self.full();
+        let Some(mut allowance) = self.allowance else { return full };
+        if self.period_is_chosen {
+            allowance += 2.0 * Load { switches: 0.0, ..load }.cost(prices, full.period_ns);
         }
+        let period_ns = WINDOW_PERIOD_NS.min(full.period_ns);
+        let (open, afterglow) = (load.cost(prices, period_ns), load.afterglow_cost(prices));
+        let often = (allowance - afterglow) / open;
+        let rarely = allowance / (open + afterglow * AFTERGLOW.div_duration_f64(WINDOW));
+        let enough = period_ns as f64 / full.period_ns as f64;
+        let windows = Duty { period_ns, share: often.max(rarely).min(enough).max(1e-6) };
+        std::iter::successors(Some(full.period_ns), |period_ns| period_ns.checked_add(period_ns / 8))
+            .map(|period_ns| Duty { period_ns, share: 1.0 })
+            .take_while(|thinned| CONTINUOUS_WORTH * thinned.samples_per_ns() >= windows.samples_per_ns())
+            .find(|thinned| load.cost(prices, thinned.period_ns) <= allowance)
+            .unwrap_or(windows)
     }
 }
 
@@ -80,30 +94,35 @@ mod tests {
     use super::*;
 
     const POLICY: SamplingPolicy =
-        SamplingPolicy { period: Duration::from_millis(10), allowance: Some(0.006), may_thin: true };
+        SamplingPolicy { period: Duration::from_millis(10), allowance: Some(0.006), period_is_chosen: false };
+    const PRICES: SamplingPrices =
+        SamplingPrices { sample_ns: 17e3, restart_ns: 2e3, reprogram_ns: 30e3, tick_ns: 4e6 };
 
     #[test]
     fn a_cheap_load_is_sampled_as_asked() {
-        assert_eq!(POLICY.duty(Load { switches: 0.001, samples: 0.003 }), POLICY.full());
+        assert_eq!(POLICY.duty(Load::default(), &PRICES), POLICY.full());
+        assert_eq!(POLICY.duty(Load { switches: 100.0, cpu_seconds: 2.0 }, &PRICES), POLICY.full());
     }
 
     #[test]
-    fn a_frequency_that_the_user_chose_is_kept() {
-        let policy = SamplingPolicy { may_thin: false, ..POLICY };
-        assert_eq!(policy.duty(Load { switches: 0.0, samples: 0.05 }), policy.full());
+    fn many_busy_threads_are_sampled_more_slowly_unless_the_user_chose() {
+        let load = Load { switches: 100.0, cpu_seconds: 30.0 };
+        assert!(POLICY.duty(load, &PRICES).is_continuous() && POLICY.duty(load, &PRICES) != POLICY.full());
+        assert_eq!(SamplingPolicy { period_is_chosen: true, ..POLICY }.duty(load, &PRICES), POLICY.full());
     }
 
     #[test]
     fn any_load_stays_within_the_allowance() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
-            let mut cost = || 10_f64.powf(random.f64() * 4.0 - 4.0);
-            let load = Load { switches: cost(), samples: cost() };
-            let duty = POLICY.duty(load);
-            let (window, gap) = (duty.window(), duty.gap_after(duty.window()));
-            let switching = window + gap.min(AFTERGLOW).mul_f64(AFTERGLOW_COST);
-            let cost = load.switches * switching.div_duration_f64(window + gap)
-                + load.samples * duty.share * 1e7 / duty.period_ns as f64;
+            let load = Load {
+                switches: 1e6_f64.powf(random.f64()),
+                cpu_seconds: 1e4_f64.powf(random.f64()) / 100.0,
+            };
+            let duty = POLICY.duty(load, &PRICES);
+            let gap = duty.gap_after(WINDOW);
+            let cost = load.cost(&PRICES, duty.period_ns) * duty.share
+                + load.afterglow_cost(&PRICES) * gap.min(AFTERGLOW).div_duration_f64(WINDOW + gap);
             assert!(cost <= 0.006 * 1.001, "{load:?} gave {duty:?}, which costs {cost}");
         }
     }

@@ -13,7 +13,7 @@ use gcprobe_common::{SAMPLE_PASSES, SAMPLE_TAGS};
 
 use super::{
     Kernel, Spending,
-    duty::{AFTERGLOW, AFTERGLOW_COST, Duty, Load, SamplingPolicy},
+    duty::{AFTERGLOW, Duty, Load, SamplingPolicy, WINDOW},
     perf,
     sampling_prices::SamplingPrices,
     worker::{Duties, Worker},
@@ -36,6 +36,8 @@ impl Sampler {
             processes: HashMap::new(),
             load: Load::default(),
             load_weight: 0.0,
+            cpu_seconds: 0.0,
+            cost_seconds: 0.0,
             reviewed: now,
             review_interval: FIRST_REVIEW,
             timers: Some(policy.full()),
@@ -61,7 +63,9 @@ impl Sampler {
             let Some(mut sampled) = state.processes.remove(&slot) else { return Vec::new() };
             let usage = sampled.usage();
             state.charge(usage);
-            let mut events = vec![Event::CpuTime { duration_ns: sampled.cpu_while_watched.as_nanos() as u64 }];
+            let own_share = 1.0 - state.cost_seconds / state.cpu_seconds.max(f64::MIN_POSITIVE);
+            let duration_ns = (sampled.cpu_while_watched.as_nanos() as f64 * own_share) as u64;
+            let mut events = vec![Event::CpuTime { duration_ns }];
             if sampled.windowed {
                 events.push(Event::Note(
                     "Threads switch too often to be sampled all the time within the budget, so CPU samples come \
@@ -83,6 +87,9 @@ struct State {
     /// A fading average that starts from zero, and how much of a whole average it is so far.
     load: Load,
     load_weight: f64,
+    /// The CPU time of all targets so far, and how much of it was sampling.
+    cpu_seconds: f64,
+    cost_seconds: f64,
     reviewed: Instant,
     review_interval: Duration,
     /// What the open timers were opened for; `None` between windows.
@@ -109,12 +116,15 @@ impl Duties for State {
 
 impl State {
     fn wanted(&self) -> Duty {
+        let prices = self.prices.unwrap_or_default();
         // A short spike does not bring the average over the allowance.
-        if self.policy.duty(self.load) == self.policy.full() {
+        if self.policy.duty(self.load, &prices) == self.policy.full() {
             return self.policy.full();
         }
-        let Load { switches, samples } = self.load;
-        self.policy.duty(Load { switches: switches / self.load_weight, samples: samples / self.load_weight })
+        let Load { switches, cpu_seconds } = self.load;
+        let whole =
+            Load { switches: switches / self.load_weight, cpu_seconds: cpu_seconds / self.load_weight };
+        self.policy.duty(whole, &prices)
     }
 
     /// How long the timers can stay as they are.
@@ -122,7 +132,7 @@ impl State {
         let wanted = self.wanted();
         let stay = match self.timers {
             None => wanted.gap_after(self.last_window),
-            Some(open) if !open.is_continuous() => open.window(),
+            Some(open) if !open.is_continuous() => WINDOW,
             Some(open) => {
                 let ratio = wanted.period_ns as f64 / open.period_ns as f64;
                 if wanted.is_continuous() && (0.7..1.3).contains(&ratio) {
@@ -155,44 +165,40 @@ impl State {
         let start = Instant::now();
         let elapsed = start - std::mem::replace(&mut self.reviewed, start);
         let usage =
-            self.processes.values_mut().map(SampledProcess::usage).fold(Usage::default(), |all, one| Usage {
-                cpu: all.cpu + one.cpu,
+            self.processes.values_mut().map(SampledProcess::usage).fold(Load::default(), |all, one| Load {
+                cpu_seconds: all.cpu_seconds + one.cpu_seconds,
                 switches: all.switches + one.switches,
             });
         // Reading thousands of threads' counts takes time of its own.
         self.review_interval = (self.review_interval * 2).min(SLOWEST_REVIEW).max(start.elapsed() * 100);
-        let prices = self.charge(usage);
+        self.charge(usage);
         let fresh = 1.0 - (-elapsed.as_secs_f64()).exp();
-        let blend = |old: f64, cost_ns: f64| old + fresh * (cost_ns / elapsed.as_nanos().max(1) as f64 - old);
-        let samples = usage.cpu.div_duration_f64(self.policy.period);
+        let blend = |old: f64, amount: f64| old + fresh * (amount / elapsed.as_secs_f64().max(1e-9) - old);
         self.load = Load {
-            switches: blend(self.load.switches, (usage.switches * prices.switch_ns) as f64),
-            samples: blend(self.load.samples, samples * prices.sample_ns as f64),
+            switches: blend(self.load.switches, usage.switches),
+            cpu_seconds: blend(self.load.cpu_seconds, usage.cpu_seconds),
         };
         self.load_weight += fresh * (1.0 - self.load_weight);
     }
 
-    fn charge(&mut self, usage: Usage) -> SamplingPrices {
+    /// `usage` is a whole amount, so its cost is in seconds.
+    fn charge(&mut self, usage: Load) {
         // Measured on first need, to keep it off the way to attaching.
         let prices = *self.prices.get_or_insert_with(|| {
             let prices = SamplingPrices::measure(&self.kernel);
             tracing::debug!("{prices:?}");
             prices.unwrap_or_default()
         });
-        let switching_ns = usage.switches * prices.switch_ns;
-        self.spending.add_other(match self.timers {
-            Some(duty) => switching_ns + usage.cpu.as_nanos() as u64 * prices.sample_ns / duty.period_ns,
-            None if self.changed.elapsed() <= AFTERGLOW => (switching_ns as f64 * AFTERGLOW_COST) as u64,
-            None => 0,
-        });
-        prices
+        let seconds = match self.timers {
+            Some(duty) => usage.cost(&prices, duty.period_ns),
+            None if self.changed.elapsed() <= AFTERGLOW => usage.afterglow_cost(&prices),
+            None => 0.0,
+        };
+        let seconds = seconds.min(usage.cpu_seconds);
+        self.cpu_seconds += usage.cpu_seconds;
+        self.cost_seconds += seconds;
+        self.spending.add_other((seconds * 1e9) as u64);
     }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    cpu: Duration,
-    switches: u64,
 }
 
 struct SampledProcess {
@@ -221,14 +227,14 @@ impl SampledProcess {
     }
 
     /// Since the last call.
-    fn usage(&mut self) -> Usage {
+    fn usage(&mut self) -> Load {
         let cpu = self.process.cpu_time().unwrap_or_default().saturating_sub(self.cpu);
         self.cpu += cpu;
         self.cpu_while_watched += cpu;
         let before = std::mem::replace(&mut self.switches, switches_by_thread(&self.process));
         let new =
             |(thread, count): (&i32, &u64)| count.saturating_sub(before.get(thread).copied().unwrap_or(0));
-        Usage { cpu, switches: self.switches.iter().map(new).sum() }
+        Load { cpu_seconds: cpu.as_secs_f64(), switches: self.switches.iter().map(new).sum::<u64>() as f64 }
     }
 
     /// A thread inherits the timer of the one that starts it. One that is found by a later pass may or

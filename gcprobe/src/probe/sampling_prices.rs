@@ -3,11 +3,13 @@
 use std::{
     io::{self, Read, Write},
     os::fd::{AsFd, OwnedFd},
+    sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
 };
 
-use gcprobe_common::SAMPLE_TAGS;
+use gcprobe_common::{CONVINCING_LEAD, SAMPLE_TAGS, SWITCHING_TAG};
+use nix::time::ClockId;
 use rustix::thread::{CpuSet, gettid, sched_getcpu, sched_setaffinity};
 
 use super::{
@@ -19,12 +21,27 @@ use super::{
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SamplingPrices {
-    pub sample_ns: u64,
+    pub sample_ns: f64,
     /// Added to each context switch of a sampled thread, whose timer must be stopped and restarted.
-    pub switch_ns: u64,
+    pub restart_ns: f64,
+    /// On top of that when the timer is the CPU's next to expire, so that the hardware must be told.
+    pub reprogram_ns: f64,
+    pub tick_ns: f64,
 }
 
 impl SamplingPrices {
+    pub fn switch_ns(&self, period_ns: u64) -> f64 {
+        // The chance that what is left of the period is less than what is left of the tick.
+        let ratio = self.tick_ns / period_ns as f64;
+        let is_next = if ratio <= 1.0 { ratio / 2.0 } else { 1.0 - 0.5 / ratio };
+        self.restart_ns + self.reprogram_ns * is_next
+    }
+
+    /// Of a thread whose timer has been closed, while perf's scheduler hooks are still on.
+    pub fn afterglow_switch_ns(&self) -> f64 {
+        0.15 * self.restart_ns
+    }
+
     pub fn measure(kernel: &Kernel) -> io::Result<Self> {
         // On a thread of its own, since it is pinned. Periods are multiples of the tags, for slot zero.
         let measure = || {
@@ -37,9 +54,22 @@ impl SamplingPrices {
                 perf::cpu_clock(gettid().as_raw_pid(), period_ns, kernel.programs.cpu_sample.as_fd())
             };
             let unsampled_ns = switch_time(&|| Ok(None))?;
-            let sampled_ns = switch_time(&|| clock(250 * SAMPLE_TAGS).map(Some))?;
+            let never_next_ns = switch_time(&|| clock(SAMPLE_TAGS << 20).map(Some))?;
+            let switching = |tags| switch_time(&|| clock(tags * SAMPLE_TAGS + SWITCHING_TAG).map(Some));
+            // Now and then another timer is due sooner, which hides the cost.
+            let always_next_ns = switching(60)?.max(switching(60)?);
+            for _ in 0..4 {
+                if kernel.control().switch_in_lead.load(Relaxed) < CONVINCING_LEAD {
+                    switching(10)?;
+                }
+            }
             let _timer = clock(25 * SAMPLE_TAGS)?;
-            Ok(Self { switch_ns: sampled_ns.saturating_sub(unsampled_ns), sample_ns: interruption_time() })
+            Ok(Self {
+                sample_ns: interruption_time() as f64,
+                restart_ns: never_next_ns.saturating_sub(unsampled_ns) as f64,
+                reprogram_ns: always_next_ns.saturating_sub(never_next_ns) as f64,
+                tick_ns: Duration::from(ClockId::CLOCK_MONOTONIC_COARSE.res()?).as_nanos() as f64,
+            })
         };
         thread::scope(|scope| scope.spawn(measure).join())
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -56,7 +86,7 @@ fn switch_time(timer: &(dyn Fn() -> io::Result<Option<OwnedFd>> + Sync)) -> io::
             while pinged.read_exact(&mut [0]).and_then(|()| pong.write_all(&[0])).is_ok() {}
         });
         let _timer = timer()?;
-        let round_trip_ns = typical_ns(61, || {
+        let round_trip_ns = typical_ns(21, || {
             let _ = ping.write_all(&[0]).and_then(|()| ponged.read_exact(&mut [0]));
         });
         drop(ping);

@@ -231,7 +231,7 @@ impl CpuSums {
         const ENOUGH_TO_JUDGE_NS: u64 = 500_000_000;
         let mut notes = Vec::new();
         let (cut, covered) = (share(self.cut_ns, self.weight_ns), share(self.weight_ns, self.used_ns));
-        if cut > 0.05 {
+        if cut > 0.05 && self.in_samples(self.cut_ns) >= 5 {
             notes.push(format!(
                 "{:.0}% of the stacks could not be walked to their root, so TOTAL is a lower bound; \
                  code without unwind tables needs frame pointers, and a stack of over {} KiB is cut.",

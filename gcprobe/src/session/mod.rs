@@ -108,7 +108,7 @@ impl Session {
             let policy = SamplingPolicy {
                 period: Duration::from_secs(1) / settings.frequency.unwrap_or(DEFAULT_FREQUENCY),
                 allowance: settings.budget.map(|budget| budget * share),
-                may_thin: settings.budget_outranks_frequency,
+                period_is_chosen: !settings.budget_outranks_frequency,
             };
             sampling = Some((Sampler::start(kernel.clone(), policy, spending.clone())?, Stacks::start()?));
         }

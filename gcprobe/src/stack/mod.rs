@@ -112,7 +112,7 @@ fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(Proc
                 drop(processes.insert(slot, (key, ProcessStacks::new(process))))
             }
             Work::Layout(slot, layout) => {
-                drop(processes.entry(slot).and_modify(|(_, stacks)| stacks.set_layout(layout)))
+                processes.entry(slot).and_modify(|(_, stacks)| stacks.set_layout(layout));
             }
             Work::Sample(sample, stack) => {
                 if let Some((key, stacks)) = processes.get_mut(&sample.header.slot) {

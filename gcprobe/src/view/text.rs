@@ -25,10 +25,10 @@ pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result
     };
     writeln!(
         page.output,
-        "{}, pid {}{others}, {:.1} s, probe cost {}\n",
+        "{}, pid {}{others}, {}, probe cost {}\n",
         title(&report.target),
         report.target.pid,
-        report.duration_ns as f64 / 1e9,
+        run_time(report.duration_ns),
         percent(report.probe.cost)
     )?;
     writeln!(page.output, "{}\n", page.answer(&report.sections).join("\n"))?;
@@ -40,6 +40,10 @@ pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result
     cpu.iter().try_for_each(|cpu| page.cpu(cpu))?;
     allocator.iter().try_for_each(|allocator| page.allocator(allocator))?;
     report.notes.iter().try_for_each(|note| writeln!(page.output, "Note: {}", printable(note)))
+}
+
+fn run_time(ns: u64) -> String {
+    if ns < 1_000_000_000 { duration(ns) } else { format!("{:.1} s", ns as f64 / 1e9) }
 }
 
 fn title(target: &Target) -> String {

@@ -99,10 +99,8 @@ impl HotSpot {
             }
             _ => {}
         });
-        let hook = |(id, (candidates, (_, keep, flags))): (usize, (&Vec<Symbol>, (&str, Keep, u8)))| {
-            Hook::at(binary, *candidates.first()?, keep, id as u8, flags)
-        };
-        jvm.hooks = functions.iter().zip(HOOKS).enumerate().map(hook).collect();
+        let hook = |id: usize| Hook::at(binary, *functions[id].first()?, HOOKS[id].1, id as u8, HOOKS[id].2);
+        jvm.hooks = (0..HOOKS.len()).map(hook).collect();
         jvm
     }
 

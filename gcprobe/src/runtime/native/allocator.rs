@@ -89,7 +89,7 @@ impl Exports {
             let offers = |(other, _): &(Meaning, Symbol)| {
                 other.prefix == prefix && other.operation == Operation::Malloc
             };
-            prefix == "" || self.functions.iter().any(offers)
+            str::is_empty(prefix) || self.functions.iter().any(offers)
         };
         let mut functions: Vec<_> =
             self.functions.iter().filter(|(meaning, _)| is_allocators(meaning.prefix)).collect();
