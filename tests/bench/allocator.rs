@@ -1,41 +1,31 @@
 //! What timing an allocator costs, and how true the times are.
 
-use gcprobe_tests::{Gcprobe, Running, Scratch};
+use gcprobe_tests::{Gcprobe, Report, Running, Scratch};
 
 use crate::{
     figures::{percent_over, repeat, show},
     peers::{Peer, private_libc},
+    twins::{Trial, Twins},
 };
 
-/// Returns the loop, and the copy of the C library that it uses.
-fn churn(scratch: &Scratch, seconds: &str) -> (Running, String) {
-    let (libc, with_libc) = private_libc(scratch);
-    (
-        Running::ready(&[&with_libc[..], &[scratch.compile("native/churn.c", &[]), seconds.into()]].concat()),
-        libc,
-    )
+fn per_second(report: &Report, count: f64) -> f64 {
+    count * 1e9 / report.number("/duration_ns")
 }
 
 pub fn tight_loop() {
     let scratch = Scratch::default();
-    let (mut workload, _) = churn(&scratch, "4");
-    let [plain, interruptions, claimed, timed, free] = repeat(7, || {
-        let alone = workload.round();
-        let probe = Gcprobe::attach(workload.pid(), &[]);
-        let probed = workload.round();
-        let report = probe.interrupt();
-        let timed: f64 = report.rows("/allocator/operations").iter().map(|row| row.number("/timed")).sum();
+    let mut twins = Twins::new(&[scratch.compile("native/churn.c", &[]), "5".into()]);
+    let [cost, claimed, timed, free] = repeat(8, || {
+        let Trial { cost, report, .. } = twins.trial(&[]);
+        let timed = report.rows("/allocator/operations").iter().map(|row| row.number("/timed")).sum();
         [
-            percent_over(probed[0], alone[0]),
-            // A probe delays few batches, so the median batch tells the machine's speed in the same round.
-            percent_over(probed[0] / probed[1], alone[0] / alone[1]),
+            cost,
             100.0 * report.number("/probe/cost"),
-            timed * 1e9 / report.number("/duration_ns"),
+            per_second(&report, timed),
             report.operation("free").number("/p50_ns"),
         ]
     });
-    show("slowdown by default, %", format!("{plain:.1}"));
-    show("the same with the machine's drift taken out, %", format!("{interruptions:.2}"));
+    show("slowdown by default, %", format!("{cost:.2}"));
     show("cost that gcprobe reports, %", format!("{claimed:.2}"));
     show("calls timed a second", timed);
     show("median reported for free, ns", free);
@@ -43,7 +33,9 @@ pub fn tight_loop() {
 
 pub fn every_call() {
     let scratch = Scratch::default();
-    let (mut workload, libc) = churn(&scratch, "1");
+    let (libc, with_libc) = private_libc(&scratch);
+    let mut workload =
+        Running::ready(&[with_libc, [scratch.compile("native/churn.c", &[]), "0.5".into()]].concat());
     let [alone, own, own_free, funclatency, funclatency_free, bpftrace, bpftrace_free] = repeat(7, || {
         let alone = workload.round()[0];
         let probe = Gcprobe::attach(workload.pid(), &["--exact"]);
@@ -94,25 +86,19 @@ pub fn known_times() {
 
 pub fn switching_server() {
     let scratch = Scratch::default();
-    // On one CPU, since waking another costs a virtual machine more, and less evenly, than any probe.
-    let mut server =
-        Running::ready(&["taskset", "-c", "0", &scratch.compile("native/server.c", &[]), "3", "10000"]);
-    let [switches, plain, interruptions, claimed, samples] = repeat(9, || {
-        let alone = server.round();
-        let probe = Gcprobe::attach(server.pid(), &[]);
-        let probed = server.round();
-        let report = probe.interrupt();
+    let mut twins = Twins::new(&[scratch.compile("native/server.c", &[]), "10".into(), "10000".into()]);
+    let [switches, cost, claimed, samples] = repeat(4, || {
+        let Trial { cost, item_cpu_ns, report } = twins.trial(&[]);
+        // Two switches a request, in half of the CPU's time.
         [
-            2e9 / alone[0],
-            percent_over(probed[0], alone[0]),
-            percent_over(probed[0] / probed[1], alone[0] / alone[1]),
+            1e9 / item_cpu_ns,
+            cost,
             100.0 * report.number("/probe/cost"),
-            report.number("/cpu/samples") * 1e9 / report.number("/duration_ns"),
+            per_second(&report, report.number("/cpu/samples")),
         ]
     });
     show("thread switches a second", switches);
-    show("slowdown by default, %", format!("{plain:.1}"));
-    show("the same with the machine's drift taken out, %", format!("{interruptions:.2}"));
+    show("slowdown by default, %", format!("{cost:.2}"));
     show("cost that gcprobe reports, %", format!("{claimed:.2}"));
     show("CPU samples a second", samples);
 }

@@ -4,6 +4,7 @@ mod allocator;
 mod figures;
 mod jvm;
 mod peers;
+mod twins;
 
 use std::{env, process::ExitCode};
 

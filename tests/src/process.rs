@@ -92,6 +92,11 @@ impl Running {
     /// Has a workload run once, and returns the numbers that it printed.
     pub fn round(&mut self) -> Vec<f64> {
         self.go();
+        self.numbers()
+    }
+
+    /// What a workload prints until it is ready again.
+    pub fn numbers(&mut self) -> Vec<f64> {
         self.await_ready()
             .iter()
             .map(|line| line.parse().unwrap_or_else(|_| panic!("{line:?} is no number")))

@@ -1,6 +1,5 @@
 // server SECONDS WORK: eight workers answer one client over socket pairs, one request at a time, so that
-// threads switch twice for each. For each line of input it runs, then prints the nanoseconds per request,
-// on average and in the median batch.
+// threads switch twice for each. For each line of input it runs, then prints the times of a request.
 #include "workload.h"
 #include <pthread.h>
 #include <sys/socket.h>
@@ -8,7 +7,6 @@
 #define WORKERS 8
 
 static long work;
-static struct batches batches;
 
 __attribute__((noinline)) void handle_request(void) {
     void *buffer = used(malloc(200));
@@ -37,13 +35,13 @@ int main(int argc, char **argv) {
         pthread_create(&worker, NULL, serve, (void *)(long)sockets[index][1]);
     }
     while (await_go()) {
-        start_batches(&batches);
-        for (char byte = 0; batches.last_ns - batches.start_ns < atof(argv[1]) * 1e9; end_batch(&batches)) {
-            for (int index = 0; index < WORKERS; index++) {
-                if (write(sockets[index][0], &byte, 1) != 1 || read(sockets[index][0], &byte, 1) != 1) return 1;
-            }
+        struct round round = start_round(argv[1]);
+        long requests = 0;
+        for (char byte = 0; now_ns() < round.end_ns; requests++) {
+            int socket = sockets[requests % WORKERS][0];
+            if (write(socket, &byte, 1) != 1 || read(socket, &byte, 1) != 1) return 1;
         }
-        say_batches(&batches, WORKERS);
+        end_round(&round, requests);
     }
     return 0;
 }

@@ -11,11 +11,10 @@ __attribute__((noipa)) void most(void) { SPIN(3 * steps); }
 __attribute__((noipa)) void rest(void) { SPIN(steps); }
 
 __attribute__((noipa)) void *work(void *seconds) {
-    for (struct timespec cpu = {0}; cpu.tv_sec + cpu.tv_nsec / 1e9 < *(double *)seconds;) {
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < *(double *)seconds * 1e9) {
         steps = 20000 + rand() % 40000;
         most();
         rest();
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
     }
     return NULL;
 }

@@ -9,11 +9,13 @@
 #include <time.h>
 #include <unistd.h>
 
-static inline int64_t now_ns(void) {
+static inline int64_t clock_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
+
+static inline int64_t now_ns(void) { return clock_ns(CLOCK_MONOTONIC); }
 
 // Neither of these allocates, so that counts are the workload's alone.
 static inline void say(const char *line) {
@@ -45,31 +47,18 @@ static inline void *used(void *block) {
 #define SPIN(steps) \
     for (volatile long step = 0; step < (steps); step = step + 1) {}
 
-// Times the batches of a round. The median batch tells how fast the machine was, whatever interrupted others.
-#define SLOWEST_BATCH_NS (1 << 20)
-
-struct batches {
-    int64_t start_ns, last_ns;
-    long count;
-    int by_ns[SLOWEST_BATCH_NS];
+// A round's clocks. Its CPU time compares programs that share a CPU.
+struct round {
+    int64_t start_ns, end_ns, start_cpu_ns;
 };
 
-static inline void start_batches(struct batches *batches) {
-    memset(batches, 0, sizeof *batches);
-    batches->start_ns = batches->last_ns = now_ns();
+static inline struct round start_round(const char *seconds) {
+    int64_t start_ns = now_ns();
+    return (struct round){start_ns, start_ns + (int64_t)(atof(seconds) * 1e9), clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
 }
 
-static inline void end_batch(struct batches *batches) {
-    int64_t took_ns = now_ns() - batches->last_ns;
-    batches->last_ns += took_ns;
-    batches->count++;
-    batches->by_ns[took_ns < SLOWEST_BATCH_NS ? took_ns : SLOWEST_BATCH_NS - 1]++;
-}
-
-// Prints the nanoseconds for each item of a batch: on average, and in the median batch.
-static inline void say_batches(const struct batches *batches, int items) {
-    int median_ns = 0;
-    for (long seen = 0; (seen += batches->by_ns[median_ns]) <= batches->count / 2;) median_ns++;
-    say_number((double)(batches->last_ns - batches->start_ns) / batches->count / items);
-    say_number((double)median_ns / items);
+// Prints the nanoseconds for each item: by the clock, and of CPU time.
+static inline void end_round(const struct round *round, double items) {
+    say_number((now_ns() - round->start_ns) / items);
+    say_number((clock_ns(CLOCK_PROCESS_CPUTIME_ID) - round->start_cpu_ns) / items);
 }
