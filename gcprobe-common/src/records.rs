@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::{StackRule, VALUES};
+
 pub const PAGE: usize = 4096;
 /// The most stack that one sample copies.
 pub const MAX_STACK_PAGES: usize = 32;
@@ -23,13 +25,36 @@ pub struct Header {
 pub struct Hit {
     pub header: Header,
     pub time_ns: u64,
-    pub args: [u64; 2],
-    /// The word that the first argument points to, where the site asks for it.
-    pub pointee: u64,
+    pub thread: u32,
+    /// For a rationed hook: numbers the stretches of time in which none of its hits was passed over.
+    pub window: u32,
+    /// For a rationed hook: how many hits this one stands for, in [`StackRule::PARTS`].
+    pub scale: u64,
+    pub values: [u64; VALUES],
 }
 
 impl Hit {
     pub const KIND: u8 = 1;
+
+    /// How many hits this one stands for.
+    pub fn stands_for(&self) -> f64 {
+        self.scale.max(StackRule::PARTS) as f64 / StackRule::PARTS as f64
+    }
+}
+
+/// Part of a block, followed by its bytes. It belongs to the next sample or hit of its thread and time.
+/// `header.detail` is the thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Piece {
+    pub header: Header,
+    pub time_ns: u64,
+    pub address: u64,
+    pub length: u64,
+}
+
+impl Piece {
+    pub const KIND: u8 = 6;
 }
 
 /// One call of an allocator function. `header.detail` holds the flags below.
@@ -39,6 +64,8 @@ pub struct Call {
     pub header: Header,
     /// Still includes the part of the probes' own work that lies between the two clock readings.
     pub elapsed_ns: u64,
+    /// What it asked for, if it is [`SIZED`](Self::SIZED).
+    pub bytes: u64,
 }
 
 impl Call {
@@ -47,17 +74,20 @@ impl Call {
     pub const TIMED: u32 = 2;
     /// A debug trap fell between the clock readings.
     pub const STEPPED: u32 = 4;
+    pub const SIZED: u32 = 8;
+    pub const MOST_BYTES: u64 = 1 << 40;
 }
 
-/// A CPU sample, followed by `pages` pages of stack from the one that holds `sp`.
+/// A thread's registers, followed by `pages` pages of stack from the one that holds `sp`.
 /// `header.detail` is the thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Sample {
     pub header: Header,
     pub time_ns: u64,
-    /// The CPU time that this sample stands for.
-    pub weight_ns: u64,
+    /// What it stands for: nanoseconds of CPU time, or else [`StackRule::PARTS`] of its rule's weight.
+    pub weight: u64,
+    pub thread_name: [u8; 16],
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,
@@ -67,5 +97,9 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub const KIND: u8 = 3;
+    pub const OF_CPU: u8 = 3;
+    /// It belongs to the next hit of its thread and time.
+    pub const OF_HIT: u8 = 4;
+    /// Taken as an allocator was called.
+    pub const OF_CALL: u8 = 5;
 }

@@ -4,16 +4,13 @@ use core::sync::atomic::{AtomicI64, AtomicU64};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::StackRule;
+
 /// Processes that can be watched at one time. Each has a slot, which its records carry.
 pub const SLOTS: usize = 1024;
 pub const MAX_OPERATIONS: usize = 16;
 
-/// Inherited perf events carry no cookie, so a sampling period's remainder names slot and pass.
-pub const SAMPLE_PASSES: u64 = 4;
-pub const SAMPLE_TAGS: u64 = SLOTS as u64 * SAMPLE_PASSES;
-
-/// Marks the timers of gcprobe's own threads while they do nothing but switch.
-pub const SWITCHING_TAG: u64 = 1;
+/// See [`Control::switch_in_lead`].
 pub const CONVINCING_LEAD: u64 = 6;
 
 /// Fixed when the programs are loaded.
@@ -35,9 +32,11 @@ pub struct TaskLayout {
     pub fs_base: u32,
     pub mm: u32,
     pub mm_start_stack: u32,
+    /// Of a perf event's attributes.
+    pub event_attr: u64,
 }
 
-/// A uprobe's cookie: all that a program knows of the place where it runs.
+/// A probe's cookie: all that a program knows of the place where it runs.
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Site {
@@ -47,27 +46,34 @@ pub struct Site {
     pub flags: u8,
     /// What passing this site costs the target, a return probe included.
     pub price_ns: u16,
-    /// Bytes from here to the end of the function.
+    /// For a call, the bytes from here to the end of the function. For a hook, its plan.
     pub extent: u16,
 }
 
 impl Site {
-    /// The function has a return probe.
+    /// The function has a return probe; for a hook, this is it.
     pub const RETURNS: u8 = 1;
     /// The kernel single-steps this instruction.
     pub const STEPPED: u8 = 2;
+
     /// Not an entry: restarts the clock of a call whose entry was single-stepped.
     pub const RESTART: u8 = 4;
     /// Paid from the burst account.
     pub const BURST: u8 = 8;
     /// The program does nothing here.
     pub const INERT: u8 = 16;
-    /// Copy the word that the first argument points to.
-    pub const POINTEE: u8 = 32;
-    /// User space wants to hear of a hit at once.
-    pub const URGENT: u8 = 64;
-    /// Stop a traced main thread here until user space has looked at the process.
-    pub const HOLD: u8 = 128;
+    /// From this bit up, one bit for each of a call's arguments that is a factor of its size.
+    pub const FIRST_SIZE_BIT: u8 = 5;
+
+    /// A hook that is armed only as far as the budget allows.
+    pub const RATIONED: u8 = 4;
+    /// User space wants to hear of a hook's hit at once.
+    pub const URGENT: u8 = 8;
+    /// Stop a traced main thread at a hook until user space has looked at the process.
+    pub const HOLD: u8 = 16;
+
+    /// A timer on gcprobe's own threads while they do nothing but switch.
+    pub const SWITCHING: u8 = 1;
 
     /// A source is one of a process's allocators, by index. Those past the last share its number.
     pub fn id_of_source(index: usize) -> u8 {
@@ -97,11 +103,15 @@ pub struct Control {
     pub exact_credit: AtomicI64,
     /// The same for probes that are armed in bursts.
     pub burst_credit: AtomicI64,
+    /// The same for rationed hooks.
+    pub ration_credit: AtomicI64,
+    /// What all other hooks have cost.
+    pub hooks_spent_ns: AtomicU64,
     /// The return probe's part of a site's price.
     pub return_price_ns: AtomicU64,
     pub lost_samples: AtomicU64,
     /// The kernel address at which a timer fires if it ran out while being restarted, and the lead by which
-    /// the samples of [`SWITCHING_TAG`] have elected it.
+    /// the samples of [`Site::SWITCHING`] have elected it.
     pub switch_in_address: AtomicU64,
     pub switch_in_lead: AtomicU64,
 }
@@ -117,6 +127,16 @@ pub struct Meter {
     pub may_hold: AtomicU64,
     /// Nonzero once a hold signal is on its way.
     pub held: AtomicU64,
+    /// The plan whose blocks come with every stack.
+    pub stack_plan: AtomicU64,
+    /// For each pool, the weight from which a stack is sure to be taken; zero for no stacks.
+    pub stack_thresholds: [AtomicU64; StackRule::POOLS],
+    /// Nonzero if allocator calls that are counted exactly bring stacks.
+    pub call_stacks: AtomicU64,
+    /// These two go into the hits of rationed hooks, which are passed over while the scale is zero.
+    pub window: AtomicU64,
+    pub window_scale: AtomicU64,
+    pub rationed_spent_ns: AtomicU64,
     pub operations: [OperationMeter; MAX_OPERATIONS],
 }
 
@@ -152,6 +172,7 @@ pub struct OpenCall {
     pub run_delay_ns: u64,
     /// The cost of probes that were hit inside it.
     pub nested_ns: u64,
+    pub bytes: u64,
     pub operation: u32,
     /// The flags of the [`Call`](crate::Call) record to come.
     pub flags: u32,

@@ -7,13 +7,15 @@ use aya_ebpf::{
 };
 use bytemuck::Zeroable;
 use gcprobe_common::{
-    Call, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, PAGE, Site, ThreadCalls, UnreturnedCall,
+    Call, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, PAGE, Sample, Site, StackRule,
+    ThreadCalls, UnreturnedCall,
 };
 
 use crate::{
     kernel,
     maps::{self, CONTROL, METERS, THREADS},
     registers_x86_64::{RETURN_POP, Registers},
+    stacks::{self, Occasion},
 };
 
 /// A thread that lost its CPU cannot have been back sooner, so shorter calls skip that check.
@@ -46,12 +48,9 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     }
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
-    let price = i64::from(site.price_ns);
-    kernel::add(&operation(meter, site.id.into()).spent_ns, price as u64);
+    kernel::add(&operation(meter, site.id.into()).spent_ns, site.price_ns.into());
     let account = if site.has(Site::BURST) { &control.burst_credit } else { &control.exact_credit };
-    if (0..price).contains(&kernel::withdraw(account, price)) {
-        maps::ring_alarm();
-    }
+    maps::pay(account, site.price_ns, &maps::ALARMS);
 
     let ThreadCalls { open, unreturned, .. } = current_thread(site.slot)?;
     if site.has(Site::RESTART) {
@@ -74,13 +73,17 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     if on_behalf {
         note_nesting(meter, unreturned.operation, site);
     }
+    let (bytes, sized) = size(site, registers);
+    if recording && !on_behalf && !site.has(Site::BURST) && kernel::load(&meter.call_stacks) != 0 {
+        copy_stack(meter, site, bytes);
+    }
     if !site.has(Site::RETURNS) {
         if !on_behalf {
             unreturned.outermost_ip = registers.ip;
             unreturned.operation = site.id.into();
             unreturned.wants_time = recording.into();
             if recording {
-                record(site.slot, site.id.into(), Call::COUNTED, 0);
+                record(site.slot, site.id.into(), Call::COUNTED | sized, 0, bytes);
             }
         }
         unreturned.sp = registers.sp;
@@ -93,15 +96,42 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     let (operation, flags) = if on_behalf {
         (core::mem::take(&mut unreturned.wants_time) != 0).then_some((unreturned.operation, Call::TIMED))?
     } else {
-        recording.then_some((site.id.into(), Call::COUNTED | Call::TIMED))?
+        recording.then_some((site.id.into(), Call::COUNTED | Call::TIMED | sized))?
     };
     open.operation = operation;
     open.flags = if site.has(Site::STEPPED) { flags | Call::STEPPED } else { flags };
     open.return_address = return_address;
     open.ip = registers.ip;
+    open.bytes = bytes;
     open.sp = registers.sp;
     start_clock(open);
     None
+}
+
+/// With the flag that says that it is known.
+#[inline(always)]
+fn size(site: Site, registers: &Registers) -> (u64, u32) {
+    let factors = site.flags >> Site::FIRST_SIZE_BIT;
+    // A size that no allocator could grant would swamp every sum.
+    let factor = |index: usize| {
+        if factors >> index & 1 != 0 { registers.args[index].min(Call::MOST_BYTES) } else { 1 }
+    };
+    let bytes = factor(0).wrapping_mul(factor(1)).wrapping_mul(factor(2));
+    if factors != 0 && bytes < Call::MOST_BYTES { (bytes, Call::SIZED) } else { (0, 0) }
+}
+
+#[inline(always)]
+fn copy_stack(meter: &Meter, site: Site, bytes: u64) {
+    let weight = stacks::thin(meter, StackRule::ALLOCATIONS, bytes);
+    if weight != 0 {
+        stacks::copy(&Occasion {
+            kind: Sample::OF_CALL,
+            id: site.id,
+            slot: site.slot,
+            time_ns: kernel::now_ns(),
+            weight,
+        });
+    }
 }
 
 #[inline(always)]
@@ -159,13 +189,14 @@ fn leave(sp: u64, extra_flags: u32) -> Option<()> {
         elapsed_ns = elapsed_ns.saturating_sub(kernel::run_delay_ns() - open.run_delay_ns);
     }
     let elapsed_ns = elapsed_ns.saturating_sub(open.nested_ns);
-    record(thread.slot as u16, open.operation, open.flags | extra_flags, elapsed_ns);
+    record(thread.slot as u16, open.operation, open.flags | extra_flags, elapsed_ns, open.bytes);
     None
 }
 
 #[inline(always)]
-fn record(slot: u16, id: u32, flags: u32, elapsed_ns: u64) {
-    let call = Call { header: Header { kind: Call::KIND, id: id as u8, slot, detail: flags }, elapsed_ns };
+fn record(slot: u16, id: u32, flags: u32, elapsed_ns: u64, bytes: u64) {
+    let call =
+        Call { header: Header { kind: Call::KIND, id: id as u8, slot, detail: flags }, elapsed_ns, bytes };
     if !maps::publish(call, maps::admit(size_of::<Call>(), false))
         && flags & Call::COUNTED != 0
         && let Some(meter) = METERS.get(slot.into())
@@ -195,7 +226,7 @@ fn current_thread(slot: u16) -> Option<&'static mut ThreadCalls> {
         return Some(known);
     }
     let fresh =
-        ThreadCalls { visible_tid: kernel::visible_thread(), slot: slot.into(), ..Zeroable::zeroed() };
+        ThreadCalls { visible_tid: kernel::thread_in_namespace(), slot: slot.into(), ..Zeroable::zeroed() };
     THREADS.insert(tid, fresh, 0).ok()?;
     find_thread(tid)
 }

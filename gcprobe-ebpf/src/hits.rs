@@ -1,39 +1,89 @@
-//! Hooks: a time stamp and the arguments, each time a thread passes.
+//! Hooks and watchpoints: a time stamp and what the plan reads, each time a thread passes.
 
-use aya_ebpf::{macros::uprobe, programs::ProbeContext};
-use aya_log_ebpf::debug;
-use gcprobe_common::{HOLD_SIGNAL, Header, Hit, Site};
+use aya_ebpf::{
+    macros::{perf_event, uprobe},
+    programs::{PerfEventContext, ProbeContext},
+};
+use gcprobe_common::{HOLD_SIGNAL, Header, Hit, Meter, Plan, Sample, Site};
 
 use crate::{
     kernel,
-    maps::{self, METERS},
-    registers_x86_64::Registers,
+    maps::{self, CONTROL, METERS, PLAN_TABLE},
+    reads,
+    stacks::{self, Occasion},
 };
 
 #[uprobe]
 pub fn hook_hit(context: ProbeContext) -> u32 {
-    let time_ns = kernel::now_ns();
-    let site = kernel::site(&context);
-    let Some(meter) = METERS.get(site.slot.into()) else { return 0 };
+    observe(kernel::now_ns(), kernel::site(&context));
+    0
+}
+
+#[perf_event]
+pub fn watch_hit(context: PerfEventContext) -> u32 {
+    observe(kernel::now_ns(), kernel::site_of_event(&context));
+    0
+}
+
+#[inline(always)]
+fn observe(time_ns: u64, site: Site) -> Option<()> {
+    let meter = METERS.get(site.slot.into())?;
+    let control = CONTROL.get(0)?;
+    let (mut window, mut scale) = (0, 0);
+    if site.has(Site::RATIONED) {
+        kernel::add(&meter.rationed_spent_ns, site.price_ns.into());
+        maps::pay(&control.ration_credit, site.price_ns, &maps::RATION_ALARMS);
+        (window, scale) = (kernel::load(&meter.window) as u32, kernel::load(&meter.window_scale));
+        if scale == 0 {
+            return None;
+        }
+    } else {
+        kernel::add(&control.hooks_spent_ns, site.price_ns.into());
+    }
     if site.has(Site::HOLD) && kernel::load(&meter.may_hold) != 0 && kernel::is_main_thread() {
         // The thread takes the signal only when this program has ended.
         if kernel::signal_thread(HOLD_SIGNAL) {
             kernel::set_bits(&meter.held, 1);
-            return 0;
+            return None;
         }
     }
-    let args = Registers::at_trap(&context).args;
+    // SAFETY: threads that race for `previous` at worst take or pass over one stack.
+    let plan = unsafe { &mut *PLAN_TABLE.get_ptr_mut(site.extent.into())? };
     let lost = kernel::load(&meter.lost_hits) as u32;
-    let hit = Hit {
+    let mut hit = Hit {
         header: Header { kind: Hit::KIND, id: site.id, slot: site.slot, detail: lost },
         time_ns,
-        args,
-        pointee: if site.has(Site::POINTEE) { kernel::user_word(args[0]) } else { 0 },
+        thread: kernel::visible_thread(),
+        window,
+        scale,
+        values: Default::default(),
     };
-    let flags = if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), true) };
+    for (value, path) in hit.values.iter_mut().zip(&plan.values) {
+        *value = reads::follow(path);
+    }
+    copy_stack(meter, plan, &hit);
+    let flags =
+        if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };
+    // Without its blocks a hit is still worth having; user space sees that they are missing.
+    if !reads::copy_blocks(plan, time_ns) {
+        kernel::add(&control.lost_samples, 1);
+    }
     if !maps::publish(hit, flags) {
         kernel::add(&meter.lost_hits, 1);
-        debug!(&context, "no room for a hit of hook {}", site.id);
     }
-    0
+    None
+}
+
+#[inline(always)]
+fn copy_stack(meter: &Meter, plan: &mut Plan, hit: &Hit) {
+    let rule = &plan.stack;
+    let previous = core::mem::replace(&mut plan.previous, hit.values[0]);
+    if hit.values[0] & rule.mask != rule.bits || rule.on_change != 0 && previous & rule.mask == rule.bits {
+        return;
+    }
+    let weight = stacks::thin(meter, rule.pool, reads::follow(&rule.weight));
+    if weight != 0 {
+        let Header { id, slot, .. } = hit.header;
+        stacks::copy(&Occasion { kind: Sample::OF_HIT, id, slot, time_ns: hit.time_ns, weight });
+    }
 }

@@ -9,7 +9,7 @@ use aya_ebpf::{
     EbpfContext,
     bindings::bpf_pidns_info,
     helpers::{self, generated},
-    programs::ProbeContext,
+    programs::{PerfEventContext, ProbeContext},
 };
 use gcprobe_common::Site;
 
@@ -27,6 +27,31 @@ pub fn site(context: &ProbeContext) -> Site {
     bytemuck::cast(unsafe { generated::bpf_get_attach_cookie(context.as_ptr()) })
 }
 
+/// An event that a thread inherits has no cookie, but it has its parent's attributes, with one spare word.
+#[inline(always)]
+pub fn site_of_event(context: &PerfEventContext) -> Site {
+    /// In `struct bpf_perf_event_data_kern`, which the context really is.
+    const EVENT: u64 = 16;
+    /// In `struct perf_event_attr`.
+    const SIG_DATA: u64 = 120;
+    let event = kernel_word(context.as_ptr() as u64 + EVENT);
+    bytemuck::cast(kernel_word(event + CONFIG.load().task.event_attr + SIG_DATA))
+}
+
+#[inline(always)]
+pub fn random() -> u64 {
+    // SAFETY: the helper takes nothing.
+    let half = || u64::from(unsafe { generated::bpf_get_prandom_u32() });
+    half() << 32 | half()
+}
+
+/// Hides from the compiler what it knows of a value, so that it keeps a check that the verifier needs.
+#[inline(always)]
+pub fn opaque(value: u64) -> u64 {
+    // SAFETY: a read of a local.
+    unsafe { core::ptr::read_volatile(&value) }
+}
+
 #[inline(always)]
 pub fn thread() -> u32 {
     helpers::bpf_get_current_pid_tgid() as u32
@@ -38,9 +63,18 @@ pub fn is_main_thread() -> bool {
     ids >> 32 == ids & 0xffff_ffff
 }
 
-/// The current thread's id in gcprobe's pid namespace, or zero where the kernel will not say.
+/// The current thread's id as gcprobe sees it, or else the kernel's own.
 #[inline(always)]
 pub fn visible_thread() -> u32 {
+    match thread_in_namespace() {
+        0 => thread(),
+        visible => visible,
+    }
+}
+
+/// The current thread's id in gcprobe's pid namespace, or zero where the kernel will not say.
+#[inline(always)]
+pub fn thread_in_namespace() -> u32 {
     let [device, inode] = CONFIG.load().pid_namespace;
     if inode == 0 {
         return thread();

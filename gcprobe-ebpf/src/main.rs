@@ -8,8 +8,10 @@ mod calls;
 mod hits;
 mod kernel;
 mod maps;
+mod reads;
 mod registers_x86_64;
 mod samples;
+mod stacks;
 
 // The kernel keeps the memory-reading helpers for programs with a GPL-compatible licence.
 #[unsafe(link_section = "license")]

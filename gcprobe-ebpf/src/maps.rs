@@ -1,12 +1,16 @@
 //! The maps, and the rules for writing to the rings.
 
+use core::sync::atomic::AtomicI64;
+
 use aya_ebpf::{
     Global,
     bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     macros::map,
     maps::{Array, LruHashMap, RingBuf},
 };
-use gcprobe_common::{Config, Control, Meter, SLOTS, ThreadCalls};
+use gcprobe_common::{Config, Control, Meter, PLANS, Plan, SLOTS, ThreadCalls};
+
+use crate::kernel;
 
 #[unsafe(no_mangle)]
 // SAFETY: `Config` is plain data; the loader writes the real value.
@@ -16,9 +20,16 @@ pub static CONFIG: Global<Config> = Global::new(unsafe { core::mem::zeroed() });
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
-/// Rung when an account of the budget runs out.
+/// Rung when an account of the allocator's probes runs out.
 #[map]
-static ALARMS: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static ALARMS: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// The same for rationed hooks.
+#[map]
+pub static RATION_ALARMS: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+#[map]
+pub static PLAN_TABLE: Array<Plan> = Array::with_max_entries(PLANS as u32, 0);
 
 #[map]
 pub static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
@@ -34,9 +45,11 @@ pub const WAKE: u64 = BPF_RB_FORCE_WAKEUP as u64;
 const SILENT: u64 = BPF_RB_NO_WAKEUP as u64;
 
 #[inline(always)]
-pub fn ring_alarm() {
-    // A full ring has rung already.
-    let _ = ALARMS.output::<u64>(0, WAKE);
+pub fn pay(account: &AtomicI64, price_ns: u16, alarms: &RingBuf) {
+    if (0..price_ns.into()).contains(&kernel::withdraw(account, price_ns.into())) {
+        // A full ring has rung already.
+        let _ = alarms.output::<u64>(0, WAKE);
+    }
 }
 
 /// The submit flags for a record of `size` bytes, or `None` if it must not be written.

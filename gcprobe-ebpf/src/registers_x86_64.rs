@@ -2,9 +2,8 @@
 
 use aya_ebpf::{
     EbpfContext,
-    bindings::{bpf_perf_event_data, pt_regs},
+    bindings::pt_regs,
     helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs},
-    programs::PerfEventContext,
 };
 
 /// How far a return moves the stack pointer.
@@ -14,13 +13,20 @@ pub struct Registers {
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,
-    pub args: [u64; 2],
+    pub args: [u64; 3],
+}
+
+/// Those of user mode, also when a timer struck in the kernel.
+#[inline(always)]
+pub fn saved_registers() -> *const pt_regs {
+    // SAFETY: the helpers take the current task.
+    unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs }
 }
 
 impl Registers {
     #[inline(always)]
     fn read(saved: &pt_regs) -> Self {
-        Self { ip: saved.rip, sp: saved.rsp, bp: saved.rbp, args: [saved.rdi, saved.rsi] }
+        Self { ip: saved.rip, sp: saved.rsp, bp: saved.rbp, args: [saved.rdi, saved.rsi, saved.rdx] }
     }
 
     /// The context of every program here starts with the registers at the trap.
@@ -30,19 +36,21 @@ impl Registers {
         Self::read(unsafe { &*context.as_ptr().cast() })
     }
 
-    /// The registers of user mode, also when the timer struck in the kernel; and all general ones by number.
     #[inline(always)]
-    pub fn of_user_mode() -> (Self, [u64; 16]) {
-        // SAFETY: the helpers return valid pointers for the current task.
-        let saved = unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) };
-        let pt_regs { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } =
-            *saved;
-        (Self::read(saved), [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15])
+    pub fn of_user_mode() -> Self {
+        // SAFETY: the pointer is valid for the current task.
+        Self::read(unsafe { &*saved_registers() })
     }
-}
 
-#[inline(always)]
-pub fn sample_period(context: &PerfEventContext) -> u64 {
-    // SAFETY: this is the context's type, whose size depends on the registers before the field.
-    unsafe { (*context.as_ptr().cast::<bpf_perf_event_data>()).sample_period }
+    /// All general registers of user mode, by number.
+    #[inline(always)]
+    pub fn copy_all(all: &mut [u64; 16]) {
+        // SAFETY: as above.
+        let pt_regs { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } =
+            unsafe { &*saved_registers() };
+        let saved = [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15];
+        for (copy, value) in all.iter_mut().zip(saved) {
+            *copy = *value;
+        }
+    }
 }

@@ -20,18 +20,21 @@ const MAX_TAIL_BLOCKS: usize = 1024;
 #[derive(Clone, Copy)]
 pub enum Keep {
     Nothing,
-    /// A return probe finds the return address through it.
-    StackPointer,
-    /// The first two.
-    Arguments,
+    /// The first so many.
+    Arguments(usize),
+    /// As well as those arguments, since a return probe finds the return address through it.
+    StackPointer(usize),
 }
 
 impl Keep {
-    fn registers(self) -> &'static [Register] {
+    fn includes(self, register: Register) -> bool {
+        use Register::{R8, R9, RCX, RDI, RDX, RSI, RSP};
+        let is_among =
+            |count: usize| [RDI, RSI, RDX, RCX, R8, R9].iter().take(count).any(|&kept| kept == register);
         match self {
-            Self::Nothing => &[],
-            Self::StackPointer => &[Register::RSP],
-            Self::Arguments => &[Register::RDI, Register::RSI],
+            Self::Nothing => false,
+            Self::Arguments(count) => is_among(count),
+            Self::StackPointer(count) => register == RSP || is_among(count),
         }
     }
 }
@@ -77,7 +80,7 @@ impl Code {
             }
             let disturbs = factory.info(&instruction).used_registers().iter().any(|used| {
                 !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-                    && keep.registers().contains(&used.register().full_register())
+                    && keep.includes(used.register().full_register())
             });
             if disturbs
                 || instruction.flow_control() != FlowControl::Next
@@ -87,6 +90,18 @@ impl Code {
             }
         }
         None
+    }
+
+    /// Each call of one of these functions, and the instruction after it.
+    pub fn calls_of(&self, functions: &[u64]) -> Vec<[Spot; 2]> {
+        let is_wanted =
+            |call: &Instruction| call.is_call_near() && functions.contains(&call.near_branch_target());
+        let spot = |instruction: Instruction| Spot {
+            address: instruction.ip(),
+            emulated: is_emulated(&instruction),
+        };
+        let pairs = self.instructions().zip(self.instructions().skip(1));
+        pairs.filter(|(call, _)| is_wanted(call)).map(|(call, next)| [spot(call), spot(next)]).collect()
     }
 
     /// Where the function goes, if all it does is jump.
@@ -171,16 +186,16 @@ mod tests {
 
     #[test]
     fn moves_to_the_first_emulated_instruction() {
-        assert_eq!(spot(&[PUSH_RBX, RET], Keep::StackPointer), (0, true));
-        assert_eq!(spot(&[TEST_RDI, JE_NEXT, RET], Keep::StackPointer), (3, true));
-        assert_eq!(spot(&[ENDBR, PUSH_RBX, RET], Keep::Arguments), (4, true));
+        assert_eq!(spot(&[PUSH_RBX, RET], Keep::StackPointer(0)), (0, true));
+        assert_eq!(spot(&[TEST_RDI, JE_NEXT, RET], Keep::StackPointer(0)), (3, true));
+        assert_eq!(spot(&[ENDBR, PUSH_RBX, RET], Keep::Arguments(2)), (4, true));
     }
 
     #[test]
     fn stays_at_the_entry_when_a_needed_register_would_change() {
-        assert_eq!(spot(&[SUB_RSP, JE_NEXT, RET], Keep::StackPointer), (0, false));
-        assert_eq!(spot(&[SUB_RSP, JE_NEXT, RET], Keep::Arguments), (4, true));
-        assert_eq!(spot(&[ZERO_EDI, PUSH_RBX, RET], Keep::Arguments), (0, false));
+        assert_eq!(spot(&[SUB_RSP, JE_NEXT, RET], Keep::StackPointer(0)), (0, false));
+        assert_eq!(spot(&[SUB_RSP, JE_NEXT, RET], Keep::Arguments(2)), (4, true));
+        assert_eq!(spot(&[ZERO_EDI, PUSH_RBX, RET], Keep::Arguments(2)), (0, false));
     }
 
     #[test]

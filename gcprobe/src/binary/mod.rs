@@ -6,6 +6,6 @@ mod elf;
 mod emulate_x86_64;
 
 pub use address_space::{AddressSpace, Binaries, Region};
-pub use code_x86_64::{Code, Keep};
+pub use code_x86_64::{Code, Keep, Spot};
 pub use elf::{Binary, BinaryId, Symbol, SymbolKind, Table};
 pub use emulate_x86_64::evaluate;

@@ -122,16 +122,10 @@ fn examine_target(findings: &mut Findings, pid: i32) -> Option<()> {
     let runtime = surveys.iter().find_map(|(survey, bias)| Some((survey.runtime.as_ref()?, *bias)));
     findings.want(
         "runtime",
-        Ok(describe_runtime(&runtime.map_or(RuntimeIdentity::NATIVE, |(runtime, _)| runtime.identity()))),
+        Ok(describe_runtime(&runtime.map_or(RuntimeIdentity::native(), |(runtime, _)| runtime.identity()))),
     );
     if let Some((runtime, _)) = runtime {
-        findings.want(
-            "GC pauses",
-            runtime
-                .gc_hooks()
-                .map(|hooks| format!("{} probes", hooks.len()))
-                .map_err(|reason| anyhow!("{reason}")),
-        );
+        findings.want("GC pauses", runtime.describe_gc_probes());
     }
     let allocators = surveys.iter().filter_map(|(survey, _)| survey.allocator.as_ref());
     let found: Vec<String> = allocators

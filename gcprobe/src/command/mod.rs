@@ -5,8 +5,10 @@ mod options;
 mod output;
 mod profile;
 mod readiness;
+mod run;
 mod signals;
 mod start_when;
+mod trace;
 
 use std::{
     io::{self, Write},
@@ -32,6 +34,7 @@ pub fn main() -> ExitCode {
         .init();
     let result = match cli.verb {
         Some(Verb::Doctor { pid }) => doctor::run(pid),
+        Some(Verb::Trace(options)) => trace::run(&options),
         None => profile::run(&cli.profile),
     };
     result.map_or_else(

@@ -5,7 +5,11 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
 use super::start_when::StartWhen;
-use crate::{event::Section, session::Settings, view::Format};
+use crate::{
+    runtime::Wishes,
+    session::{Section, Settings},
+    view::{Format, TraceFormat},
+};
 
 const DEFAULT_BUDGET: f64 = 0.01;
 
@@ -17,7 +21,7 @@ const DEFAULT_BUDGET: f64 = 0.01;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe doctor [--pid <PID>]"
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe doctor [--pid <PID>]"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -28,6 +32,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Verb {
+    /// Print a line for each GC event, as it happens
+    Trace(TraceOptions),
     /// Say what works on this kernel and this target, and how to get the rest
     Doctor {
         /// Also look at this process, without touching it
@@ -38,7 +44,7 @@ pub enum Verb {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["pid", "command"])))]
-pub struct ProfileOptions {
+pub struct RunOptions {
     /// Profile this running process, until Ctrl-C, --duration or its exit
     #[arg(long, short, value_parser = value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
@@ -50,6 +56,45 @@ pub struct ProfileOptions {
     /// Stop measuring after this long, such as 10s, 500ms or 2m
     #[arg(long, short, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
+
+    /// The share of one core that probes may take from the target [default: 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_budget, conflicts_with = "exact")]
+    budget: Option<f64>,
+
+    /// No budget: see every call, however much that slows the target
+    #[arg(long)]
+    exact: bool,
+
+    /// Wait until TEXT appears in FILE, to skip a warm-up
+    #[arg(long, value_name = "FILE%TEXT")]
+    pub start_when: Option<StartWhen>,
+
+    /// With --pid, take in the process's children too; a command's always are
+    #[arg(long)]
+    pub follow: bool,
+
+    /// Write here instead of to standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl RunOptions {
+    fn settings(&self, sections: Vec<Section>, wishes: Wishes) -> Settings {
+        Settings {
+            sections,
+            wishes,
+            budget: (!self.exact).then(|| self.budget.unwrap_or(DEFAULT_BUDGET)),
+            frequency: None,
+            budget_outranks_frequency: true,
+            by_address: false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ProfileOptions {
+    #[command(flatten)]
+    pub run: RunOptions,
 
     /// Rows in each table of the text report
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
@@ -63,22 +108,6 @@ pub struct ProfileOptions {
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cpu,gc,alloc")]
     collect: Vec<Section>,
 
-    /// The share of one core that probes may take from the target [default: 1%]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_budget, conflicts_with = "exact")]
-    budget: Option<f64>,
-
-    /// No budget: time every call, however much that slows the target
-    #[arg(long)]
-    exact: bool,
-
-    /// Wait until TEXT appears in FILE, to skip a warm-up
-    #[arg(long, value_name = "FILE%TEXT")]
-    pub start_when: Option<StartWhen>,
-
-    /// With --pid, take in the process's children too; a command's always are
-    #[arg(long)]
-    pub follow: bool,
-
     /// Show hot rows as `count bp ret addr name`
     #[arg(long)]
     addresses: bool,
@@ -86,21 +115,33 @@ pub struct ProfileOptions {
     /// The report's format
     #[arg(long, default_value = "text")]
     pub format: Format,
-
-    /// Write the report here instead of to standard output
-    #[arg(long, short, value_name = "FILE")]
-    pub output: Option<PathBuf>,
 }
 
 impl ProfileOptions {
     pub fn settings(&self) -> Settings {
+        let (gc, allocations) = (self.collect.contains(&Section::Gc), self.collect.contains(&Section::Alloc));
         Settings {
-            sections: self.collect.clone(),
-            budget: (!self.exact).then(|| self.budget.unwrap_or(DEFAULT_BUDGET)),
             frequency: self.frequency,
-            budget_outranks_frequency: self.frequency.is_none() || self.budget.is_some(),
+            budget_outranks_frequency: self.frequency.is_none() || self.run.budget.is_some(),
             by_address: self.addresses,
+            ..self.run.settings(self.collect.clone(), Wishes { pauses: gc, triggers: gc, allocations })
         }
+    }
+}
+
+#[derive(Args)]
+pub struct TraceOptions {
+    #[command(flatten)]
+    pub run: RunOptions,
+
+    /// The format of the lines
+    #[arg(long, default_value = "text")]
+    pub format: TraceFormat,
+}
+
+impl TraceOptions {
+    pub fn settings(&self) -> Settings {
+        self.run.settings(vec![Section::Gc], Wishes { pauses: true, ..Wishes::default() })
     }
 }
 

@@ -51,16 +51,14 @@ impl Output {
         match &mut self {
             Self::Stdout => match to(&mut io::stdout().lock()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-                written => written.context("cannot write the report to standard output"),
+                written => written.context("cannot write to standard output"),
             },
             Self::File { file, path, is_placeholder } => {
                 *is_placeholder = false;
                 let emptied = file
                     .metadata()
                     .and_then(|metadata| if metadata.is_file() { file.set_len(0) } else { Ok(()) });
-                emptied
-                    .and_then(|()| to(file))
-                    .with_context(|| format!("cannot write the report to {path:?}"))
+                emptied.and_then(|()| to(file)).with_context(|| format!("cannot write to {path:?}"))
             }
         }
     }

@@ -10,21 +10,26 @@ use std::{
 /// Probes cost a little more in the target than in the calibration loop, whose caches are warm.
 const SPENDABLE: f64 = 0.85;
 
-/// Nanoseconds taken from the targets so far.
+/// Nanoseconds taken from the targets so far, in the order of their claims on the budget.
 #[derive(Default)]
 pub struct Spending {
+    /// The hooks of GC pauses, and CPU sampling.
+    pub(super) prior_ns: AtomicU64,
+    pub(super) rationed_ns: AtomicU64,
     pub(super) allocator_ns: AtomicU64,
-    /// Hooks and CPU sampling, which come first.
-    pub(super) other_ns: AtomicU64,
 }
 
 impl Spending {
-    pub fn add_other(&self, cost_ns: u64) {
-        self.other_ns.fetch_add(cost_ns, Relaxed);
+    pub fn add_prior(&self, cost_ns: u64) {
+        self.prior_ns.fetch_add(cost_ns, Relaxed);
+    }
+
+    pub(super) fn before_allocator_ns(&self) -> u64 {
+        self.prior_ns.load(Relaxed) + self.rationed_ns.load(Relaxed)
     }
 
     pub fn total_ns(&self) -> u64 {
-        self.allocator_ns.load(Relaxed) + self.other_ns.load(Relaxed)
+        self.before_allocator_ns() + self.allocator_ns.load(Relaxed)
     }
 }
 

@@ -6,6 +6,7 @@ use std::{
     ops::Deref,
     os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     ptr::{self, NonNull},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use anyhow::{Result, ensure};
@@ -191,7 +192,7 @@ pub fn link_perf_event(program: BorrowedFd, event: BorrowedFd, cookie: u64) -> i
 }
 
 /// # Safety
-/// The type must consist of atomic integers only, since the kernel writes to it at any time.
+/// The type must consist of 64-bit atomic integers only, since the kernel writes to it at any time.
 pub unsafe trait Counters: Sync {}
 // SAFETY: see the definition.
 unsafe impl Counters for Control {}
@@ -214,6 +215,13 @@ impl<T: Counters> Mapped<T> {
             unsafe { mmap(ptr::null_mut(), length * size_of::<T>(), access, MapFlags::SHARED, map, 0)? };
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?;
         Ok(Self(NonNull::slice_from_raw_parts(start, length)))
+    }
+
+    pub fn clear(&self, index: usize) {
+        let start = ptr::from_ref(&self[index]).cast::<AtomicU64>();
+        // SAFETY: a `Counters` value is such words and nothing else.
+        let words = unsafe { std::slice::from_raw_parts(start, size_of::<T>() / size_of::<AtomicU64>()) };
+        words.iter().for_each(|word| word.store(0, Relaxed));
     }
 }
 

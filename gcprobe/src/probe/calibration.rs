@@ -103,6 +103,7 @@ fn probe_stubs(kernel: &Kernel, binaries: &mut Binaries) -> Result<Links> {
         emulated,
         returns,
         extent: 0,
+        size_arguments: 0,
         restart_after: None,
     };
     let functions = [

@@ -164,7 +164,7 @@ impl State {
             self.charge(elapsed / 2);
             self.lingering = links::are_closing();
         }
-        let other_costs_ns = self.spending.other_ns.load(Relaxed);
+        let other_costs_ns = self.spending.before_allocator_ns();
         let new_costs_ns = other_costs_ns - std::mem::replace(&mut self.other_costs_ns, other_costs_ns);
         if let Some(accounts) = &self.accounts {
             let bursts_wanted = self.processes.values().any(TimedProcess::wants_bursts);

@@ -13,22 +13,27 @@ use std::{
     },
     sync::atomic::Ordering::Relaxed,
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::{Map, MapData, RingBuf};
 use aya_log::EbpfLogger;
 use aya_obj::Object;
-use gcprobe_common::{Config, Control, Meter, SAMPLE_TAGS, SLOTS, ThreadCalls};
+use gcprobe_common::{Config, Control, Meter, SLOTS, Site, StackRule, ThreadCalls};
 
 use super::{
     EventRing,
     bpf::{self, Mapped, ProgramKind},
-    btf, perf, requirements,
+    btf, perf,
+    plans::PlanTable,
+    requirements,
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.bpf.o");
 
+/// For each pool of a process.
+const STACKS_A_SECOND: f64 = 300.0;
 const MOST_THREADS_IN_CALLS: u32 = 4096;
 
 /// The inode of the outermost pid namespace, which the kernel fixes.
@@ -45,12 +50,14 @@ pub struct Kernel {
     pub mechanism: Mechanism,
     pub(super) programs: Programs,
     pub(super) threads: aya::maps::HashMap<MapData, u32, StoredThread>,
+    pub(super) plans: PlanTable,
     control: Mapped<Control>,
     meters: Mapped<Meter>,
 }
 
 pub(super) struct Programs {
     pub hook_hit: OwnedFd,
+    pub watch_hit: OwnedFd,
     pub call_entered: OwnedFd,
     pub call_returned: OwnedFd,
     pub straggler_returned: OwnedFd,
@@ -63,6 +70,7 @@ pub struct Loaded {
     pub kernel: Kernel,
     pub events: EventRing,
     pub alarms: RingBuf<MapData>,
+    pub ration_alarms: RingBuf<MapData>,
 }
 
 impl Kernel {
@@ -103,21 +111,24 @@ impl Kernel {
             if mechanism == Mechanism::UprobeMulti { ProgramKind::UprobeMulti } else { ProgramKind::Uprobe };
         let programs = Programs {
             hook_hit: load_program(&object, "hook_hit", uprobe)?,
+            watch_hit: load_program(&object, "watch_hit", ProgramKind::PerfEvent)?,
             call_entered: load_program(&object, "call_entered", uprobe)?,
             call_returned: load_program(&object, "call_returned", uprobe)?,
             straggler_returned: load_program(&object, "straggler_returned", ProgramKind::PerfEvent)?,
             cpu_sample: load_program(&object, "cpu_sample", ProgramKind::PerfEvent)?,
         };
-        let logger = logging.then(|| logger_of(&programs.hook_hit)).transpose()?;
+        let logger = logging.then(|| logger_of(&programs.cpu_sample)).transpose()?;
         let kernel = Kernel {
             mechanism,
             programs,
             threads: Map::LruHashMap(take("THREADS")?).try_into()?,
+            plans: PlanTable::new(Map::Array(take("PLAN_TABLE")?).try_into()?),
             control: Mapped::new(take("CONTROL")?.fd().as_fd(), 1)?,
             meters: Mapped::new(take("METERS")?.fd().as_fd(), SLOTS)?,
         };
         let events = EventRing::new(Map::RingBuf(take("EVENTS")?).try_into()?, logger);
-        Ok(Loaded { kernel, events, alarms: Map::RingBuf(take("ALARMS")?).try_into()? })
+        let (alarms, ration_alarms) = (Map::RingBuf(take("ALARMS")?), Map::RingBuf(take("RATION_ALARMS")?));
+        Ok(Loaded { kernel, events, alarms: alarms.try_into()?, ration_alarms: ration_alarms.try_into()? })
     }
 
     pub fn control(&self) -> &Control {
@@ -129,20 +140,26 @@ impl Kernel {
     }
 
     pub fn check_sampling(&self) -> io::Result<()> {
-        perf::cpu_clock(std::process::id() as i32, SAMPLE_TAGS << 20, self.programs.cpu_sample.as_fd())
+        perf::cpu_clock(std::process::id() as i32, 1 << 32, Site::default(), self.programs.cpu_sample.as_fd())
             .map(drop)
+    }
+
+    /// Has the slot's hooks and allocator calls bring stacks: at first all, and soon a steady rate of them.
+    pub fn start_stacks(&self, slot: u16) {
+        self.meter(slot).stack_thresholds.iter().for_each(|threshold| threshold.store(1, Relaxed));
+    }
+
+    /// Undoes what the stacks that are due in this time have added to the thresholds.
+    pub fn allow_more_stacks(&self, slot: u16, elapsed: Duration) {
+        let kept = (-STACKS_A_SECOND * elapsed.as_secs_f64() / StackRule::STEPS as f64).exp();
+        for threshold in &self.meter(slot).stack_thresholds {
+            let _ = threshold.fetch_update(Relaxed, Relaxed, |now| Some(((now as f64 * kept) as u64).max(1)));
+        }
     }
 
     /// Readies a slot for its next process.
     pub fn reset_meter(&self, slot: u16) {
-        let Meter { recording, sample_weight_ns, lost_hits, may_hold, held, operations } = self.meter(slot);
-        let of_operations =
-            operations.iter().flat_map(|meter| [&meter.spent_ns, &meter.dropped, &meter.inner]);
-        for counter in
-            [recording, sample_weight_ns, lost_hits, may_hold, held].into_iter().chain(of_operations)
-        {
-            counter.store(0, Relaxed);
-        }
+        self.meters.clear(usize::from(slot) % SLOTS);
     }
 }
 

@@ -16,10 +16,7 @@ use std::{
 use gcprobe_common::Site;
 
 use super::{Kernel, Mechanism, Prices, bpf, perf};
-use crate::{
-    binary::Binary,
-    runtime::{Hook, TimedFunction},
-};
+use crate::{binary::Binary, runtime::TimedFunction};
 
 static CLOSING: AtomicUsize = AtomicUsize::new(0);
 
@@ -31,19 +28,6 @@ pub struct Links(Vec<OwnedFd>);
 type Point = (u64, Site);
 
 impl Links {
-    pub fn add_hooks(
-        &mut self,
-        kernel: &Kernel,
-        pid: i32,
-        slot: u16,
-        binary: &Binary,
-        hooks: &[Hook],
-    ) -> io::Result<()> {
-        let point =
-            |hook: &Hook| (hook.offset, Site { slot, id: hook.id, flags: hook.flags, ..Site::default() });
-        self.add(kernel, &kernel.programs.hook_hit, pid, binary, &hooks.iter().map(point).collect::<Vec<_>>())
-    }
-
     /// `common` gives the slot, and the flags and bits of the id that all the sites share.
     pub(super) fn add_timed<'a>(
         &mut self,
@@ -63,7 +47,8 @@ impl Links {
                 extent,
                 ..common
             };
-            let (mut flags, mut price_ns) = (0, prices.hit_ns(function.emulated));
+            let (mut flags, mut price_ns) =
+                (function.size_arguments << Site::FIRST_SIZE_BIT, prices.hit_ns(function.emulated));
             if !function.emulated {
                 flags |= Site::STEPPED;
             }
@@ -81,22 +66,22 @@ impl Links {
             }
         }
         // Entries first: a return must never be seen without the entry that clears an abandoned call.
-        self.add(kernel, &kernel.programs.call_entered, pid, binary, &entries)?;
-        self.add(kernel, &kernel.programs.call_returned, pid, binary, &returns)
+        self.add(kernel, &kernel.programs.call_entered, pid, binary, &entries, false)?;
+        self.add(kernel, &kernel.programs.call_returned, pid, binary, &returns, true)
     }
 
-    fn add(
+    pub(super) fn add(
         &mut self,
         kernel: &Kernel,
         program: &OwnedFd,
         pid: i32,
         binary: &Binary,
         points: &[Point],
+        on_return: bool,
     ) -> io::Result<()> {
         if points.is_empty() {
             return Ok(());
         }
-        let on_return = std::ptr::eq(program, &kernel.programs.call_returned);
         let path = CString::new(binary.path().into_os_string().into_vec())?;
         let points: Vec<(u64, u64)> =
             points.iter().map(|&(offset, site)| (offset, bytemuck::cast(site))).collect();

@@ -6,10 +6,13 @@ use std::{
     os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
+use gcprobe_common::Site;
 use perf_event_open_sys::{
     bindings::{self as sys, perf_event_attr},
     ioctls, perf_event_open,
 };
+
+use crate::runtime::Watch;
 
 fn attributes(event_type: u32) -> perf_event_attr {
     perf_event_attr { type_: event_type, size: size_of::<perf_event_attr>() as u32, ..Default::default() }
@@ -37,13 +40,35 @@ fn set_program(event: &OwnedFd, program: BorrowedFd) -> io::Result<()> {
 }
 
 /// Runs `program` after each `period_ns` of CPU time of the thread and of the threads that it starts.
-pub fn cpu_clock(thread: i32, period_ns: u64, program: BorrowedFd) -> io::Result<OwnedFd> {
+pub fn cpu_clock(thread: i32, period_ns: u64, site: Site, program: BorrowedFd) -> io::Result<OwnedFd> {
     let mut attributes = attributes(sys::PERF_TYPE_SOFTWARE);
     attributes.config = sys::PERF_COUNT_SW_CPU_CLOCK.into();
     attributes.sample_period = period_ns;
-    attributes.set_inherit(1);
-    attributes.set_inherit_thread(1);
+    start(attributes, thread, true, site, program)
+}
+
+/// Runs `program` after each write by the thread.
+pub fn watchpoint(thread: i32, watch: &Watch, site: Site, program: BorrowedFd) -> io::Result<OwnedFd> {
+    start(
+        breakpoint(sys::HW_BREAKPOINT_W, watch.address, watch.bytes),
+        thread,
+        watch.thread.is_none(),
+        site,
+        program,
+    )
+}
+
+fn start(
+    mut attributes: perf_event_attr,
+    thread: i32,
+    inherit: bool,
+    site: Site,
+    program: BorrowedFd,
+) -> io::Result<OwnedFd> {
+    attributes.set_inherit(inherit.into());
+    attributes.set_inherit_thread(inherit.into());
     attributes.set_remove_on_exec(1);
+    attributes.sig_data = bytemuck::cast(site);
     let event = open(attributes, thread)?;
     set_program(&event, program)?;
     Ok(event)
@@ -68,14 +93,19 @@ pub fn one_shot_breakpoint(thread: i32, address: u64, program: BorrowedFd) -> io
     Ok(event)
 }
 
-fn disabled_breakpoint(thread: i32, address: u64) -> io::Result<OwnedFd> {
+fn breakpoint(access: u32, address: u64, bytes: u64) -> perf_event_attr {
     let mut attributes = attributes(sys::PERF_TYPE_BREAKPOINT);
-    attributes.bp_type = sys::HW_BREAKPOINT_X;
+    attributes.bp_type = access;
     attributes.bp_addr = address;
-    attributes.bp_len = size_of::<usize>() as u64;
+    attributes.bp_len = bytes;
     attributes.sample_period = 1;
-    attributes.set_disabled(1);
     attributes.set_exclude_kernel(1);
+    attributes
+}
+
+fn disabled_breakpoint(thread: i32, address: u64) -> io::Result<OwnedFd> {
+    let mut attributes = breakpoint(sys::HW_BREAKPOINT_X, address, size_of::<usize>() as u64);
+    attributes.set_disabled(1);
     attributes.set_remove_on_exec(1);
     open(attributes, thread)
 }

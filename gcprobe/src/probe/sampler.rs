@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
-use gcprobe_common::{SAMPLE_PASSES, SAMPLE_TAGS};
+use gcprobe_common::Site;
 
 use super::{
     Kernel, Spending,
@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{event::Event, target::Process};
 
+const PASSES: u8 = 4;
 const FIRST_REVIEW: Duration = Duration::from_millis(25);
 const SLOWEST_REVIEW: Duration = Duration::from_millis(250);
 
@@ -197,7 +198,7 @@ impl State {
         let seconds = seconds.min(usage.cpu_seconds);
         self.cpu_seconds += usage.cpu_seconds;
         self.cost_seconds += seconds;
-        self.spending.add_other((seconds * 1e9) as u64);
+        self.spending.add_prior((seconds * 1e9) as u64);
     }
 }
 
@@ -241,18 +242,18 @@ impl SampledProcess {
     /// may not have done so; its samples carry the pass, so that doubles can be dropped.
     fn open_timers(&mut self, kernel: &Kernel, duty: Duty) -> io::Result<()> {
         self.windowed |= !duty.is_continuous();
-        let untagged_ns = duty.period_ns / SAMPLE_TAGS * SAMPLE_TAGS;
-        let period_ns = untagged_ns + u64::from(self.slot) * SAMPLE_PASSES;
+        let period_ns = duty.period_ns;
         kernel.meter(self.slot).sample_weight_ns.store((period_ns as f64 / duty.share) as u64, Relaxed);
         let mut seen = HashSet::new();
-        for pass in 0..SAMPLE_PASSES {
+        for pass in 0..PASSES {
+            let site = Site { slot: self.slot, id: pass, ..Site::default() };
             let mut threads = self.process.threads();
             threads.retain(|&thread| seen.insert(thread));
             if threads.is_empty() {
                 break;
             }
             for thread in threads {
-                match perf::cpu_clock(thread, period_ns + pass, kernel.programs.cpu_sample.as_fd()) {
+                match perf::cpu_clock(thread, period_ns, site, kernel.programs.cpu_sample.as_fd()) {
                     Ok(timer) => self.timers.push(timer),
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     Err(error) => return Err(error),

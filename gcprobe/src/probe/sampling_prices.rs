@@ -8,13 +8,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gcprobe_common::{CONVINCING_LEAD, SAMPLE_TAGS, SWITCHING_TAG};
+use gcprobe_common::{CONVINCING_LEAD, Site};
 use nix::time::ClockId;
 use rustix::thread::{CpuSet, gettid, sched_getcpu, sched_setaffinity};
 
 use super::{
     Kernel,
-    calibration::{quantile, typical_ns},
+    calibration::{CALIBRATION_SLOT, quantile, typical_ns},
     perf,
     worker::take_real_time_priority,
 };
@@ -43,27 +43,28 @@ impl SamplingPrices {
     }
 
     pub fn measure(kernel: &Kernel) -> io::Result<Self> {
-        // On a thread of its own, since it is pinned. Periods are multiples of the tags, for slot zero.
+        // On a thread of its own, since it is pinned.
         let measure = || {
             // Or the target's threads would come between these.
             take_real_time_priority();
             let mut cpu = CpuSet::new();
             cpu.set(sched_getcpu());
             sched_setaffinity(None, &cpu)?;
-            let clock = |period_ns| {
-                perf::cpu_clock(gettid().as_raw_pid(), period_ns, kernel.programs.cpu_sample.as_fd())
+            let clock = |period_ns, flags| {
+                let site = Site { slot: CALIBRATION_SLOT, flags, ..Site::default() };
+                perf::cpu_clock(gettid().as_raw_pid(), period_ns, site, kernel.programs.cpu_sample.as_fd())
             };
             let unsampled_ns = switch_time(&|| Ok(None))?;
-            let never_next_ns = switch_time(&|| clock(SAMPLE_TAGS << 20).map(Some))?;
-            let switching = |tags| switch_time(&|| clock(tags * SAMPLE_TAGS + SWITCHING_TAG).map(Some));
+            let never_next_ns = switch_time(&|| clock(1 << 32, 0).map(Some))?;
+            let switching = |period_ns| switch_time(&|| clock(period_ns, Site::SWITCHING).map(Some));
             // Now and then another timer is due sooner, which hides the cost.
-            let always_next_ns = switching(60)?.max(switching(60)?);
+            let always_next_ns = switching(250_000)?.max(switching(250_000)?);
             for _ in 0..4 {
                 if kernel.control().switch_in_lead.load(Relaxed) < CONVINCING_LEAD {
-                    switching(10)?;
+                    switching(40_000)?;
                 }
             }
-            let _timer = clock(25 * SAMPLE_TAGS)?;
+            let _timer = clock(100_000, 0)?;
             Ok(Self {
                 sample_ns: interruption_time() as f64,
                 restart_ns: never_next_ns.saturating_sub(unsampled_ns) as f64,

@@ -206,7 +206,7 @@ impl TimedProcess {
             let dropped = self.kernel.meter(self.slot).operations[operation as usize].dropped.load(Relaxed);
             events.extend([
                 Event::Coverage { operation, exact, armed_ns, out_of_ns },
-                Event::Calls { operation, count: dropped },
+                Event::MoreCalls { operation, count: dropped },
                 Event::Lost(dropped),
             ]);
         }

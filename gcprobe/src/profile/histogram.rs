@@ -7,7 +7,7 @@ use serde::Serialize;
 /// A bucket keeps this many leading bits of a value.
 const PRECISION_BITS: u32 = 6;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Histogram {
     /// Counts by lower bound.
     buckets: BTreeMap<u64, u64>,

@@ -1,23 +1,40 @@
 //! Adds events up, and works out every figure that a view shows.
 
+mod allocations;
+mod allocator;
+mod cpu;
+mod gc;
 mod histogram;
 mod measurements;
 mod report;
+mod sites;
+mod stream;
+mod timeline;
+mod tree;
+mod utilisation;
 
 use std::collections::HashSet;
 
+pub use gc::label;
 pub use histogram::Summary;
-pub use report::{
-    Allocator, Cpu, Gc, Method, Named, OperationRow, Probe, ProcessReport, Report, Sections, Target,
-};
+pub use report::*;
+pub use stream::{Listener, Stream};
 
-use self::measurements::Measurements;
-use crate::event::{Event, Identity, ProcessKey};
+use self::{measurements::Measurements, timeline::Timeline};
+use crate::event::{Event, Identity, Name, ProcessKey};
 
 const SCHEMA: u32 = 1;
 
+fn share(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+#[derive(Default)]
 pub struct Profile {
-    whole: Measurements,
+    by_address: bool,
+    began_ns: Option<u64>,
+    /// `None` while it would equal the only process's.
+    whole: Option<Measurements>,
     /// By key.
     processes: Vec<ProcessProfile>,
     notes: Vec<String>,
@@ -27,11 +44,13 @@ pub struct Profile {
 
 struct ProcessProfile {
     identity: Identity,
-    collector: Option<&'static str>,
+    collector: Option<Name>,
     measurements: Measurements,
+    timeline: Timeline,
 }
 
 /// For a line of progress.
+#[derive(Default)]
 pub struct Totals {
     pub samples: u64,
     pub pauses: u64,
@@ -42,56 +61,59 @@ pub struct Totals {
 impl Profile {
     /// Counting by address takes memory, so it is done only if wanted.
     pub fn new(by_address: bool) -> Self {
-        Self {
-            whole: Measurements::new(by_address),
-            processes: Vec::new(),
-            notes: Vec::new(),
-            seen_notes: HashSet::new(),
-            lost_events: 0,
-        }
-    }
-
-    pub fn add_process(&mut self, identity: Identity) -> ProcessKey {
-        let measurements = Measurements::new(self.whole.counts_addresses());
-        self.processes.push(ProcessProfile { identity, collector: None, measurements });
-        ProcessKey(self.processes.len() - 1)
+        Self { by_address, ..Self::default() }
     }
 
     pub fn add(&mut self, key: ProcessKey, event: Event) {
-        let Some(process) = self.processes.get_mut(key.0) else { return };
-        match event {
-            Event::Identified(identity) => process.identity = identity,
-            Event::Collector(name) => process.collector = Some(name),
-            Event::Lost(count) => self.lost_events += count,
-            Event::Note(note) => self.add_note(note),
-            _ => {
+        let is_next = key.0 == self.processes.len();
+        match (event, self.processes.get_mut(key.0)) {
+            (Event::Lost(count), _) => self.lost_events += count,
+            (Event::Note(note), _) => self.notes.extend(self.seen_notes.insert(note.clone()).then_some(note)),
+            (Event::Began { time_ns }, _) => drop(self.began_ns.get_or_insert(time_ns)),
+            (Event::Identified(identity), None) if is_next => self.add_process(identity),
+            (Event::Identified(identity), Some(process)) => process.identity = identity,
+            (Event::Collector(name), Some(process)) => process.collector = Some(name),
+            (event, Some(process)) => {
                 process.measurements.add(&event);
-                self.whole.add(&event);
+                process.timeline.add(&event);
+                self.whole.iter_mut().for_each(|whole| whole.add(&event));
             }
+            (_, None) => {}
         }
     }
 
-    pub fn add_note(&mut self, note: String) {
-        if self.seen_notes.insert(note.clone()) {
-            self.notes.push(note);
+    fn add_process(&mut self, identity: Identity) {
+        if let [first] = &self.processes[..] {
+            self.whole = Some(first.measurements.clone());
         }
+        let (measurements, timeline) = (Measurements::new(self.by_address), Timeline::default());
+        self.processes.push(ProcessProfile { identity, collector: None, measurements, timeline });
+    }
+
+    fn whole(&self) -> Option<&Measurements> {
+        self.whole.as_ref().or(self.processes.first().map(|process| &process.measurements))
     }
 
     pub fn totals(&self) -> Totals {
-        self.whole.totals()
+        self.whole().map(Measurements::totals).unwrap_or_default()
     }
 
     pub fn report(&self, duration_ns: u64, probe: Probe) -> Report {
-        let processes: Vec<ProcessReport> = self.processes.iter().map(ProcessProfile::report).collect();
+        let processes: Vec<ProcessReport> =
+            self.processes.iter().map(|process| process.report(self.began_ns.unwrap_or(0))).collect();
         let gc_watched_ns =
             processes.iter().filter(|one| one.sections.gc.is_some()).map(|one| one.duration_ns).sum();
         // Behind a wrapper script, the program of interest is a managed one, or else the busiest.
         let interest = |one: &&ProcessReport| {
-            (one.target.runtime != "native", one.sections.cpu.as_ref().map(|cpu| cpu.samples))
+            (&*one.target.runtime != "native", one.sections.cpu.as_ref().map(|cpu| cpu.samples))
         };
         let target = processes.iter().rev().max_by_key(interest).map(|one| one.target.clone());
         let mut notes = self.notes.clone();
-        notes.extend(self.whole.notes());
+        let nothing = Measurements::default();
+        let whole = self.whole().unwrap_or(&nothing);
+        let worst =
+            timeline::merged(processes.iter().filter_map(|one| Some(&one.sections.gc.as_ref()?.worst)));
+        notes.extend(whole.notes());
         if self.lost_events > 0 {
             notes.push(format!(
                 "{} events were lost, as gcprobe fell behind or could not wait for them; leave it a share of a CPU.",
@@ -105,14 +127,14 @@ impl Profile {
             notes,
             probe,
             target: target.unwrap_or_default(),
-            sections: self.whole.sections(gc_watched_ns),
+            sections: whole.sections(gc_watched_ns, worst),
             processes,
         }
     }
 }
 
 impl ProcessProfile {
-    fn report(&self) -> ProcessReport {
+    fn report(&self, began_ns: u64) -> ProcessReport {
         let Identity { pid, command, runtime } = self.identity.clone();
         let target = Target {
             pid,
@@ -120,9 +142,10 @@ impl ProcessProfile {
             runtime: runtime.name,
             implementation: runtime.implementation,
             version: runtime.version,
-            collector: self.collector,
+            collector: self.collector.clone(),
         };
         let duration_ns = self.measurements.watched_ns;
-        ProcessReport { target, duration_ns, sections: self.measurements.sections(duration_ns) }
+        let worst = self.timeline.worst(pid, began_ns, duration_ns);
+        ProcessReport { target, duration_ns, sections: self.measurements.sections(duration_ns, worst) }
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Summary;
-use crate::event::Name;
+use crate::event::{Frame, Name};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -36,10 +36,10 @@ pub struct ProcessReport {
 pub struct Target {
     pub pid: i32,
     pub command: String,
-    pub runtime: &'static str,
-    pub implementation: Option<&'static str>,
+    pub runtime: Name,
+    pub implementation: Option<Name>,
     pub version: Option<String>,
-    pub collector: Option<&'static str>,
+    pub collector: Option<Name>,
 }
 
 /// `None` is a section that was not measured.
@@ -48,7 +48,7 @@ pub struct Sections {
     pub gc: Option<Gc>,
     pub cpu: Option<Cpu>,
     pub allocator: Option<Allocator>,
-    pub allocations: Option<()>,
+    pub allocations: Option<Allocations>,
 }
 
 #[derive(Serialize)]
@@ -57,11 +57,135 @@ pub struct Gc {
     pub pauses: Summary,
     /// Of the time that processes with a collector were watched.
     pub paused_share: f64,
+    /// Of the CPU samples.
+    pub cpu_share: Option<f64>,
+    /// In bytes a second.
+    pub allocation_rate: Option<u64>,
+    pub heap: Option<HeapUse>,
     pub causes: Vec<Named>,
     pub other_stops: Vec<Named>,
+    pub stalls: Vec<Named>,
     pub kinds: Vec<Named>,
+    /// From start to end, by kind.
+    pub concurrent_cycles: Vec<Named>,
     pub phases: Vec<Named>,
-    pub triggers: Option<()>,
+    pub triggers: Option<Vec<Site>>,
+    #[serde(flatten)]
+    pub worst: Worst,
+}
+
+/// Bytes in use around collections.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct HeapUse {
+    pub most_before: u64,
+    pub most_after: u64,
+    pub last_after: u64,
+}
+
+#[derive(Serialize)]
+pub struct Worst {
+    pub longest: Vec<LongPause>,
+    pub holdups: Vec<Holdup>,
+    pub mutator_utilisation: Vec<Utilisation>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct LongPause {
+    pub pid: i32,
+    /// From the start of the run.
+    pub at_ns: u64,
+    pub duration_ns: u64,
+    pub kind: Name,
+    pub cause: Option<Name>,
+    pub time_to_safepoint_ns: Option<u64>,
+    pub held_by: Option<Holdup>,
+    pub heap_before: Option<u64>,
+    pub heap_after: Option<u64>,
+    pub allocation_rate: Option<u64>,
+    /// The innermost frame first.
+    pub trigger: Option<Vec<FrameRow>>,
+}
+
+/// Code that kept running while all other threads had stopped for the collector.
+#[derive(Clone, Serialize)]
+pub struct Holdup {
+    pub thread: Name,
+    #[serde(flatten)]
+    pub frame: FrameRow,
+    pub count: u64,
+    pub sum_ns: u64,
+}
+
+#[derive(Serialize)]
+pub struct Utilisation {
+    pub window_ns: u64,
+    /// `None` if the run was shorter than the window.
+    pub minimum: Option<f64>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct FrameRow {
+    pub name: Name,
+    pub file: Option<Name>,
+    pub line: Option<u32>,
+}
+
+impl From<&Frame> for FrameRow {
+    fn from(frame: &Frame) -> Self {
+        let (file, line) = frame.location.as_ref().map(|at| (at.file.clone(), at.line)).unzip();
+        Self { name: frame.name.clone(), file, line }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Allocations {
+    /// `None` where calls were sampled.
+    pub bytes: Option<u64>,
+    pub types: Vec<Class>,
+    pub sites: Vec<Site>,
+}
+
+#[derive(Serialize)]
+pub struct Class {
+    pub name: Name,
+    pub bytes: u64,
+    pub share: f64,
+}
+
+/// A function of the program, and what it is to blame for. Shares are of all sites together.
+#[derive(Serialize)]
+pub struct Site {
+    pub name: Name,
+    #[serde(flatten)]
+    pub amount: Amount,
+    pub share: f64,
+    /// The one behind most of it.
+    pub caller: Option<Name>,
+    pub lines: Vec<SiteLine>,
+    /// The heaviest few.
+    pub stacks: Vec<SiteStack>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Bytes { bytes: u64 },
+    Count { count: u64 },
+    Samples { bytes: Option<()>, samples: u64 },
+}
+
+#[derive(Serialize)]
+pub struct SiteLine {
+    pub file: Name,
+    pub line: u32,
+    pub share: f64,
+}
+
+#[derive(Serialize)]
+pub struct SiteStack {
+    pub share: f64,
+    /// The innermost first.
+    pub frames: Vec<FrameRow>,
 }
 
 #[derive(Serialize)]
@@ -121,6 +245,8 @@ pub struct OperationRow {
     pub coverage: f64,
     /// How many of the summary's `count` calls have a time.
     pub timed: u64,
+    /// The bytes that those calls asked for, in buckets like a summary's.
+    pub sizes: Vec<(u64, u64)>,
     #[serde(flatten)]
     pub summary: Summary,
 }

@@ -1,5 +1,6 @@
 //! What gcprobe knows of each runtime: how to recognise it, where to probe it, and what the hits mean.
 
+mod decode;
 mod jvm;
 mod native;
 mod plan;
@@ -8,14 +9,15 @@ mod walk;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use gcprobe_common::{Hit, Sample};
+pub use decode::{Decoder, Lookup, Observation, Output, Subject, Wishes};
+use gcprobe_common::Sample;
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
-pub use plan::{Hook, TimedFunction};
-pub use walk::{Caller, Position, StackCopy};
+pub use plan::{Hook, Probe, TimedFunction, Watch};
+pub use walk::{Caller, CopiedStack, Copies, Position, StackCopy};
 
 use crate::{
     binary::Binary,
-    event::{Event, Frame, Name, RuntimeIdentity},
+    event::{Frame, Name, RuntimeIdentity},
     target::{Process, TempDir},
 };
 
@@ -30,10 +32,16 @@ const RUNTIMES: &[Recogniser] = &[jvm::recognise];
 pub trait Runtime: Send + Sync {
     fn identity(&self) -> RuntimeIdentity;
 
-    /// The probes for its GC; or why there are none, with the remedy.
-    fn gc_hooks(&self) -> Result<&[Hook], &str>;
+    /// How its pauses are measured; or why they cannot be, with the remedy.
+    fn describe_gc_probes(&self) -> Result<String>;
 
-    fn decoder(self: Arc<Self>, bias: u64) -> Box<dyn Decoder>;
+    fn decoder(self: Arc<Self>, subject: Subject) -> Box<dyn Decoder>;
+
+    /// Whether a sample of this thread and these frames is the collector's work.
+    fn is_collecting(&self, thread_name: &str, frames: &[Frame]) -> bool;
+
+    /// Whether a managed frame only passes the program's wish on to the runtime, and so is never to blame.
+    fn is_messenger(&self, frame: &Frame) -> bool;
 
     /// `None` while the runtime is starting, or once it is gone. An error says why there will never be one.
     fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>>;
@@ -51,14 +59,6 @@ pub trait Runtime: Send + Sync {
     fn method_name<'a>(&self, entry: &'a str) -> &'a str;
 }
 
-/// Turns one process's hits into events.
-pub trait Decoder {
-    fn decode(&mut self, hit: &Hit, events: &mut Vec<Event>);
-
-    /// Hits were lost, or there will be no more: gives what is known, and forgets what is half seen.
-    fn flush(&mut self, events: &mut Vec<Event>);
-}
-
 /// Steps over and names the frames of the code that a runtime has generated in one process.
 pub trait Walker {
     /// The calls that follow are about this sample.
@@ -71,7 +71,6 @@ pub trait Walker {
     fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller>;
 
     /// As the language spells it, for the runtime's own record of a class as of the last `begin`.
-    #[expect(dead_code, reason = "allocation samples are to name their classes by it")]
     fn class_name(&mut self, klass_address: u64) -> Option<Name>;
 }
 

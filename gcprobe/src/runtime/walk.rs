@@ -1,22 +1,68 @@
 //! What the unwinder and a runtime's walker hand to each other.
 
-use gcprobe_common::{PAGE, Sample};
+use gcprobe_common::{PAGE, Sample, StackRule};
 
-/// The part of a thread's stack that came with a sample.
+/// Blocks of a process's memory, as they were at a hit or a sample.
+#[derive(Clone, Default)]
+pub struct Copies(Vec<(u64, Vec<u8>)>);
+
+impl Copies {
+    pub fn add(&mut self, address: u64, bytes: &[u8]) {
+        match self.0.last_mut() {
+            Some((start, known)) if start.wrapping_add(known.len() as u64) == address => known.extend(bytes),
+            _ => self.0.push((address, bytes.to_vec())),
+        }
+    }
+
+    /// In the order of the plan, each with its address. Those that lie end to end are one.
+    pub fn blocks(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.0.iter().map(|(start, bytes)| (*start, &bytes[..]))
+    }
+}
+
+/// A thread's registers and stack, with the blocks that its runtime asked for.
+#[derive(Clone)]
+pub struct CopiedStack {
+    pub sample: Sample,
+    /// From the start of the page that holds `sp`.
+    pub bytes: Vec<u8>,
+    pub copies: Copies,
+}
+
+impl CopiedStack {
+    /// In the unit of its purpose.
+    pub fn weight(&self) -> f64 {
+        let parts = if self.sample.header.kind == Sample::OF_CPU { 1 } else { StackRule::PARTS };
+        self.sample.weight as f64 / parts as f64
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len() + self.copies.blocks().map(|(_, bytes)| bytes.len()).sum::<usize>()
+    }
+}
+
+/// The memory that came with a sample.
 #[derive(Clone, Copy)]
 pub struct StackCopy<'a> {
     start: u64,
     bytes: &'a [u8],
+    copies: Option<&'a Copies>,
 }
 
 impl<'a> StackCopy<'a> {
     pub fn new(sample: &Sample, bytes: &'a [u8]) -> Self {
-        Self { start: sample.sp & !(PAGE as u64 - 1), bytes }
+        Self { start: sample.sp & !(PAGE as u64 - 1), bytes, copies: None }
+    }
+
+    pub fn of(stack: &'a CopiedStack) -> Self {
+        Self { copies: Some(&stack.copies), ..Self::new(&stack.sample, &stack.bytes) }
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
-        let rest = self.bytes.get(address.checked_sub(self.start)? as usize..)?;
-        rest.first_chunk().copied().map(u64::from_ne_bytes)
+        let word = |(start, bytes): (u64, &[u8])| {
+            bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
+        };
+        word((self.start, self.bytes)).or_else(|| self.copies?.blocks().find_map(word))
     }
 }
 

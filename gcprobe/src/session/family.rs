@@ -99,12 +99,10 @@ impl Family {
         for (key, operation) in
             keys.into_iter().flat_map(|key| Operation::ALL.map(|operation| (key, operation)))
         {
-            session
-                .profile()
-                .add(key, Event::Coverage { operation, exact: false, armed_ns: 0, out_of_ns: 0 });
+            session.stream().add(key, Event::Coverage { operation, exact: false, armed_ns: 0, out_of_ns: 0 });
         }
         session
-            .profile()
+            .stream()
             .add_note("The time for which gcprobe was stopped is left out of every figure.".into());
         Ok(())
     }
@@ -164,9 +162,9 @@ impl Family {
         }
     }
 
-    /// Call this regularly.
-    pub fn tick(&mut self, session: &mut Session) -> Result<()> {
-        session.tick();
+    /// Call this regularly. Says whether the run should go on.
+    pub fn tick(&mut self, session: &mut Session) -> Result<bool> {
+        let goes_on = session.tick();
         self.reap(Some(session))?;
         self.allow_holding(session);
         let Session { programs, instruments, .. } = &mut *session;
@@ -194,7 +192,7 @@ impl Family {
             }
         }
         self.find_children(session, true);
-        Ok(())
+        Ok(goes_on)
     }
 
     /// Deals with the forks that hooks have told of, and says when to call again.
@@ -245,6 +243,6 @@ fn watch_or_note(session: &mut Session, pid: i32, late: bool) {
     if let Err(error) = session.watch(process, late).map(drop)
         && session.program(pid).is_none_or(|program| !program.process.is_gone())
     {
-        session.profile().add_note(format!("A process was not measured in full: {error:#}."));
+        session.stream().add_note(format!("A process was not measured in full: {error:#}."));
     }
 }

@@ -8,7 +8,7 @@ use std::{
     collections::{HashMap, VecDeque},
     os::fd::{AsFd, BorrowedFd},
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -19,13 +19,13 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use self::program::Program;
 use crate::{
     binary::{Binaries, BinaryId},
-    event::{Event, Identity, ProcessKey, RuntimeIdentity, Section},
+    event::{Event, Identity, ProcessKey, RuntimeIdentity},
     probe::{
-        CALIBRATION_SLOT, Calibration, EventRing, Governor, Kernel, Loaded, Sampler, SamplingPolicy,
+        CALIBRATION_SLOT, Calibration, EventRing, Governor, Kernel, Loaded, Rations, Sampler, SamplingPolicy,
         Spending, requirements, warm_up,
     },
-    profile::{Probe, Profile, Report},
-    runtime::Survey,
+    profile::{Listener, Probe, Profile, Report, Stream},
+    runtime::{Survey, Wishes},
     stack::Stacks,
     target::Process,
 };
@@ -37,8 +37,16 @@ const SAMPLING_SHARES: (f64, f64) = (0.6, 0.9);
 /// Up to this many files stay open and parsed after their processes end, for the next compiler of a build.
 const MOST_SURVEYS_KEPT: usize = 512;
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Section {
+    Cpu,
+    Gc,
+    Alloc,
+}
+
 pub struct Settings {
     pub sections: Vec<Section>,
+    pub wishes: Wishes,
     /// A share of one core; `None` for no limit.
     pub budget: Option<f64>,
     pub frequency: Option<u32>,
@@ -49,6 +57,7 @@ pub struct Settings {
 
 pub struct Session {
     ring: EventRing,
+    ticked: Instant,
     instruments: Instruments,
     /// By slot.
     programs: HashMap<u16, Program>,
@@ -62,16 +71,18 @@ struct Instruments {
     kernel: Arc<Kernel>,
     calibration: Calibration,
     spending: Arc<Spending>,
-    collects_gc: bool,
+    wishes: Wishes,
     governor: Option<Governor>,
-    sampling: Option<(Sampler, Stacks)>,
+    rations: Rations,
+    sampler: Option<Sampler>,
+    stacks: Stacks,
     binaries: Binaries,
     surveys: HashMap<BinaryId, Arc<Survey>>,
-    profile: Profile,
+    stream: Stream,
 }
 
 impl Session {
-    pub fn start(settings: &Settings) -> Result<Self> {
+    pub fn start(settings: &Settings, listeners: Vec<Box<dyn Listener>>) -> Result<Self> {
         // Each thread of the target takes a descriptor.
         let mut files = getrlimit(Resource::Nofile);
         files.current = files.maximum;
@@ -80,10 +91,10 @@ impl Session {
         if settings.sections.contains(&Section::Cpu) {
             warm_up();
         }
-        let Loaded { kernel, events: mut ring, alarms } = Kernel::load()?;
+        let Loaded { kernel, events: mut ring, alarms, ration_alarms } = Kernel::load()?;
         let (kernel, spending) = (Arc::new(kernel), Arc::<Spending>::default());
         let mut binaries = Binaries::default();
-        let mut profile = Profile::new(settings.by_address);
+        let mut stream = Stream::new(Profile::new(settings.by_address), listeners);
         let calibration = Calibration::measure(&kernel, &mut ring, &mut binaries)?;
         tracing::debug!("{:?}, {:?}", kernel.mechanism, calibration.prices);
 
@@ -99,10 +110,10 @@ impl Session {
                         spending.clone(),
                     )?)
                 }
-                Err(reason) => profile.add_note(format!("Allocator times were not measured: {reason}.")),
+                Err(reason) => stream.add_note(format!("Allocator times were not measured: {reason}.")),
             }
         }
-        let mut sampling = None;
+        let mut sampler = None;
         if settings.sections.contains(&Section::Cpu) {
             let share = if governor.is_some() { SAMPLING_SHARES.0 } else { SAMPLING_SHARES.1 };
             let policy = SamplingPolicy {
@@ -110,23 +121,26 @@ impl Session {
                 allowance: settings.budget.map(|budget| budget * share),
                 period_is_chosen: !settings.budget_outranks_frequency,
             };
-            sampling = Some((Sampler::start(kernel.clone(), policy, spending.clone())?, Stacks::start()?));
+            sampler = Some(Sampler::start(kernel.clone(), policy, spending.clone())?);
         }
-        let collects_gc = settings.sections.contains(&Section::Gc);
-        let surveys = HashMap::new();
+        let rations = Rations::start(kernel.clone(), ration_alarms, settings.budget, spending.clone())?;
+        let (wishes, stacks, surveys) = (settings.wishes.clone(), Stacks::start()?, HashMap::new());
         Ok(Self {
             ring,
             instruments: Instruments {
                 kernel,
                 calibration,
                 spending,
-                collects_gc,
+                wishes,
                 governor,
-                sampling,
+                rations,
+                sampler,
+                stacks,
                 binaries,
                 surveys,
-                profile,
+                stream,
             },
+            ticked: Instant::now(),
             programs: HashMap::new(),
             free_slots: (0..SLOTS as u16).filter(|&slot| slot != CALIBRATION_SLOT).collect(),
             keys: HashMap::new(),
@@ -138,15 +152,18 @@ impl Session {
         self.ring.as_fd()
     }
 
-    pub fn profile(&mut self) -> &mut Profile {
-        &mut self.instruments.profile
+    pub fn stream(&mut self) -> &mut Stream {
+        &mut self.instruments.stream
     }
 
     /// Gives the process its place in the report.
     pub fn introduce(&mut self, process: &Process) -> ProcessKey {
-        let identity =
-            || Identity { pid: process.pid(), command: process.command(), runtime: RuntimeIdentity::NATIVE };
-        *self.keys.entry(process.pid()).or_insert_with(|| self.instruments.profile.add_process(identity()))
+        let identity = || Identity {
+            pid: process.pid(),
+            command: process.command(),
+            runtime: RuntimeIdentity::native(),
+        };
+        *self.keys.entry(process.pid()).or_insert_with(|| self.instruments.stream.add_process(identity()))
     }
 
     /// Returns when the probes are live. `late` says that calls which belong to the run may have been missed.
@@ -156,7 +173,8 @@ impl Session {
             .pop_front()
             .with_context(|| format!("only {} processes can be watched at once", SLOTS - 1))?;
         let key = self.introduce(&process);
-        let program = self.programs.entry(slot).or_insert(Program::new(slot, key, process));
+        let program =
+            self.programs.entry(slot).or_insert(Program::new(slot, key, process, &self.instruments));
         program.attach(&mut self.instruments, late)?;
         Ok(program)
     }
@@ -182,9 +200,20 @@ impl Session {
         self.ring.drain(|record| records::route(record, &mut self.programs, &mut self.instruments));
     }
 
-    fn tick(&mut self) {
+    /// Says whether the listeners want the run to go on.
+    fn tick(&mut self) -> bool {
         self.drain();
-        let Instruments { calibration, sampling, profile, surveys, binaries, .. } = &mut self.instruments;
+        let (elapsed, programs) =
+            (std::mem::replace(&mut self.ticked, Instant::now()).elapsed(), self.programs.len());
+        for program in self.programs.values_mut() {
+            program.plan(&mut self.instruments);
+            self.instruments
+                .kernel
+                .allow_more_stacks(program.slot, elapsed.div_f64((programs as f64).sqrt()));
+        }
+        let Instruments { kernel, calibration, spending, stacks, stream, surveys, binaries, .. } =
+            &mut self.instruments;
+        spending.add_prior(kernel.control().hooks_spent_ns.swap(0, Relaxed));
         if self
             .programs
             .values_mut()
@@ -192,13 +221,12 @@ impl Session {
         {
             calibration.refresh();
         }
-        if let Some((_, stacks)) = sampling {
-            stacks.tick().for_each(|(key, event)| profile.add(key, event));
-        }
+        stacks.tick().for_each(|(key, event)| stream.add(key, event));
         if surveys.len() > MOST_SURVEYS_KEPT {
             surveys.retain(|_, survey| Arc::strong_count(survey) > 1);
             binaries.close_unused();
         }
+        stream.tick()
     }
 
     /// As a share of one core.
@@ -206,15 +234,15 @@ impl Session {
         self.instruments.spending.total_ns() as f64 / measured.as_nanos().max(1) as f64
     }
 
-    /// Call this when nothing is watched any more.
-    pub fn report(self, measured: Duration) -> Result<Report> {
+    /// Call this when nothing is watched any more. There is a report even if a listener has failed.
+    pub fn finish(self, measured: Duration) -> Result<(Report, Result<()>)> {
+        self.instruments.spending.add_prior(self.instruments.kernel.control().hooks_spent_ns.load(Relaxed));
         let probe =
             Probe { cost: self.cost(measured), resolution_ns: self.instruments.calibration.resolution_ns };
-        let Instruments { kernel, sampling, mut profile, .. } = self.instruments;
-        if let Some((_, stacks)) = sampling {
-            stacks.finish()?.for_each(|(key, event)| profile.add(key, event));
-        }
-        profile.add(ProcessKey(0), Event::Lost(kernel.control().lost_samples.load(Relaxed)));
-        Ok(profile.report(measured.as_nanos() as u64, probe))
+        let Instruments { kernel, stacks, mut stream, .. } = self.instruments;
+        stacks.finish()?.for_each(|(key, event)| stream.add(key, event));
+        stream.add(ProcessKey(0), Event::Lost(kernel.control().lost_samples.load(Relaxed)));
+        let (profile, outcome) = stream.finish();
+        Ok((profile.report(measured.as_nanos() as u64, probe), outcome))
     }
 }

@@ -1,21 +1,23 @@
 //! One watched program: what it has loaded, and the probes in it. Nothing here outlives an `exec`.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
 use anyhow::{Context, Result};
 
+use gcprobe_common::Plan;
+
 use super::Instruments;
 use crate::{
     binary::{Binary, BinaryId},
-    event::{Event, Identity, ProcessKey, RuntimeIdentity, Section},
-    probe::Links,
-    runtime::{Decoder, Survey},
+    event::{Event, Identity, Measure, ProcessKey, RuntimeIdentity},
+    probe::Hooks,
+    runtime::{Decoder, Output, Probe, Subject, Survey},
     stack::Layout,
-    target::Process,
+    target::{Process, monotonic_ns},
 };
 
 pub struct Program {
@@ -23,7 +25,8 @@ pub struct Program {
     pub key: ProcessKey,
     pub process: Arc<Process>,
     pub layout: Layout,
-    pub decoder: Option<Box<dyn Decoder>>,
+    /// With the runtime's file.
+    pub decoder: Option<(Box<dyn Decoder>, Arc<Binary>)>,
     pub surveyed: Instant,
     /// Its main thread is held at each library load.
     pub is_traced: bool,
@@ -33,20 +36,21 @@ pub struct Program {
     pub allocators_used: u64,
     /// As of the last hit that was decoded.
     pub lost_hits: u32,
-    /// By hook id.
-    pub hook_prices_ns: HashMap<u8, u64>,
     since: Instant,
     surveys: HashMap<BinaryId, Arc<Survey>>,
     /// `None` once the probes have been lifted for good.
-    hooks: Option<Links>,
+    hooks: Option<Hooks>,
 }
 
 impl Program {
-    pub fn new(slot: u16, key: ProcessKey, process: Process) -> Self {
+    pub(super) fn new(slot: u16, key: ProcessKey, process: Process, instruments: &Instruments) -> Self {
+        let process = Arc::new(process);
+        let hooks =
+            Hooks::new(instruments.kernel.clone(), process.clone(), slot, instruments.calibration.prices);
         Self {
             slot,
             key,
-            process: Arc::new(process),
+            process,
             layout: Layout::default(),
             decoder: None,
             surveyed: Instant::now(),
@@ -55,16 +59,15 @@ impl Program {
             has_made_calls: false,
             allocators_used: 0,
             lost_hits: 0,
-            hook_prices_ns: HashMap::new(),
             since: Instant::now(),
             surveys: HashMap::new(),
-            hooks: Some(Links::default()),
+            hooks: Some(hooks),
         }
     }
 
     pub fn identity(&self) -> Identity {
         let runtime =
-            self.layout.runtime.as_ref().map_or(RuntimeIdentity::NATIVE, |(runtime, _)| runtime.identity());
+            self.layout.runtime.as_ref().map_or(RuntimeIdentity::native(), |(runtime, _)| runtime.identity());
         Identity { pid: self.process.pid(), command: self.process.command(), runtime }
     }
 
@@ -74,14 +77,18 @@ impl Program {
 
     pub(super) fn attach(&mut self, instruments: &mut Instruments, late: bool) -> Result<()> {
         instruments.kernel.reset_meter(self.slot);
-        instruments.profile.add(self.key, Event::Identified(self.identity()));
-        if let Some((sampler, stacks)) = &instruments.sampling {
-            stacks.begin(self.slot, self.key, self.process.clone());
+        instruments.kernel.start_stacks(self.slot);
+        instruments.stream.add_all(
+            self.key,
+            [Event::Identified(self.identity()), Event::Began { time_ns: monotonic_ns() }],
+        );
+        instruments.stacks.begin(self.slot, self.key, self.process.clone());
+        if let Some(sampler) = &instruments.sampler {
             sampler.add(self.slot, self.process.clone()).context(
                 "cannot sample its threads; allow perf_event_open and raise the limit on open files, \
                  or leave cpu out of --collect",
             )?;
-            instruments.profile.add(self.key, Event::Measuring(Section::Cpu));
+            instruments.stream.add(self.key, Event::Measuring(Measure::Cpu));
         }
         self.survey(instruments, late)?;
         // A library may have been loaded before the loader's hook was in place.
@@ -106,12 +113,15 @@ impl Program {
             }
         }
         self.layout.space = space;
-        if let Some((_, stacks)) = &instruments.sampling {
-            stacks.set_layout(self.slot, self.layout.clone());
-        }
+        instruments.stacks.set_layout(self.slot, self.layout.clone());
+        result = result.and(self.place_planned(instruments));
         let new_allocators = &self.layout.allocators[known_allocators..];
         if let Some(governor) = instruments.governor.as_ref().filter(|_| !new_allocators.is_empty()) {
-            instruments.profile.add(self.key, Event::Measuring(Section::Alloc));
+            instruments.stream.add(self.key, Event::Measuring(Measure::AllocatorCalls));
+            if self.layout.runtime.is_none() {
+                instruments.kernel.meter(self.slot).call_stacks.store(1, Relaxed);
+                instruments.stream.add(self.key, Event::Measuring(Measure::CallStacks));
+            }
             let added = governor.add(self.slot, self.process.clone(), new_allocators.to_vec(), late);
             result = result.and(added.context("cannot probe its allocator"));
         }
@@ -128,16 +138,12 @@ impl Program {
         if let Some(runtime) = survey.runtime.as_ref().filter(|_| self.layout.runtime.is_none()) {
             self.layout.runtime = Some((runtime.clone(), bias));
             events.push(Event::Identified(self.identity()));
-            hooks.extend(runtime.exit_hook().filter(|_| instruments.sampling.is_some()));
-            match runtime.gc_hooks() {
-                _ if !instruments.collects_gc => {}
-                Ok(gc_hooks) => {
-                    hooks.extend(gc_hooks);
-                    self.decoder = Some(runtime.clone().decoder(bias));
-                    events.push(Event::Measuring(Section::Gc));
-                }
-                Err(reason) => events.push(Event::Note(format!("GC pauses were not measured: {reason}."))),
-            }
+            hooks.extend(runtime.exit_hook());
+            // Its own objects say more than the allocator calls under them.
+            instruments.kernel.meter(self.slot).call_stacks.store(0, Relaxed);
+            events.push(Event::Unmeasured(Measure::CallStacks));
+            let subject = Subject { process: self.process.clone(), bias, wishes: instruments.wishes.clone() };
+            self.decoder = Some((runtime.clone().decoder(subject), binary.clone()));
         }
         if instruments.governor.is_some() && !survey.indirect_functions.is_empty() {
             events.push(Event::Note(format!(
@@ -146,23 +152,67 @@ impl Program {
                 binary.name
             )));
         }
-        let prices = instruments.calibration.prices;
-        self.hook_prices_ns.extend(hooks.iter().map(|hook| (hook.id, prices.hit_ns(hook.is_emulated()))));
-        if let Some(links) = &mut self.hooks {
-            let placed = links.add_hooks(&instruments.kernel, self.process.pid(), self.slot, binary, &hooks);
-            placed.with_context(|| format!("cannot place a probe in {}", binary.name))?;
+        instruments.stream.add_all(self.key, events);
+        let hooks: Vec<_> = hooks.into_iter().map(|hook| (hook, Plan::default())).collect();
+        let placed = self.hooks.iter_mut().try_for_each(|placed| placed.add(binary, &hooks).map(drop));
+        placed.with_context(|| format!("cannot place a probe in {}", binary.name))
+    }
+
+    /// Places the probes that the decoder has newly asked for.
+    fn place_planned(&mut self, instruments: &mut Instruments) -> Result<()> {
+        let (Some((decoder, binary)), Some(placed)) = (&mut self.decoder, &mut self.hooks) else {
+            return Ok(());
+        };
+        let (mut output, mut hooks) = (Output::default(), Vec::new());
+        let mut probes = VecDeque::from(decoder.plan(&mut output));
+        while let Some(probe) = probes.pop_front() {
+            match probe {
+                Probe::Code(hook, plan) => hooks.push((hook, plan)),
+                Probe::WithStacks(plan) => placed.copy_with_stacks(&plan)?,
+                Probe::Memory(watch, plan) => {
+                    if let Err(error) = placed.watch(&watch, &plan) {
+                        decoder.refused(error, &mut output);
+                        probes.retain(|probe| !matches!(probe, Probe::Memory(..)));
+                        probes.extend(decoder.plan(&mut output));
+                    }
+                }
+            }
         }
-        events.into_iter().for_each(|event| instruments.profile.add(self.key, event));
+        let failure = || format!("cannot place a probe in {}", binary.name);
+        let rationed = placed.add(binary, &hooks).with_context(failure)?;
+        if !rationed.is_empty() {
+            instruments.rations.add(self.slot, rationed).with_context(failure)?;
+        }
+        self.pass_on(output, instruments);
         Ok(())
     }
 
-    /// For what goes wrong in the middle of a run, which goes on.
+    pub(super) fn plan(&mut self, instruments: &mut Instruments) {
+        let result = self.place_planned(instruments);
+        self.note_failure(result, instruments);
+    }
+
+    pub(super) fn pass_on(&self, output: Output, instruments: &mut Instruments) {
+        instruments.stream.add_all(self.key, output.events);
+        for lookup in output.lookups {
+            if !instruments.stacks.look_up(self.slot, lookup) {
+                instruments.stream.add(self.key, Event::Lost(1));
+            }
+        }
+    }
+
     pub(super) fn survey_or_note(&mut self, instruments: &mut Instruments, late: bool) {
-        if let Err(error) = self.survey(instruments, late)
+        let result = self.survey(instruments, late);
+        self.note_failure(result, instruments);
+    }
+
+    /// For what goes wrong in the middle of a run, which goes on.
+    fn note_failure(&self, result: Result<()>, instruments: &mut Instruments) {
+        if let Err(error) = result
             && !self.process.is_gone()
         {
             instruments
-                .profile
+                .stream
                 .add_note(format!("Part of {} was not measured: {error:#}.", self.process.command()));
         }
     }
@@ -173,18 +223,27 @@ impl Program {
         if let Some(governor) = &instruments.governor {
             events.extend(governor.remove(self.slot)?);
         }
-        if let Some((sampler, _)) = &instruments.sampling {
+        if let Some(sampler) = &instruments.sampler {
             events.extend(sampler.remove(self.slot)?);
         }
-        events.into_iter().for_each(|event| instruments.profile.add(self.key, event));
+        if instruments.rations.remove(self.slot)? {
+            events.push(Event::Note(
+                "The runtime's finer probes were too costly to stay armed, so their figures are estimated from \
+                 windows of time; raise --budget for more."
+                    .into(),
+            ));
+        }
+        instruments.stream.add_all(self.key, events);
         Ok(())
     }
 
     /// Call this when its last records have been drained.
     pub(super) fn finish(mut self, instruments: &mut Instruments) {
         let mut events = vec![Event::Lost(instruments.kernel.meter(self.slot).lost_hits.load(Relaxed))];
-        if let Some(decoder) = &mut self.decoder {
-            decoder.flush(&mut events);
+        if let Some((mut decoder, _)) = self.decoder.take() {
+            let mut output = Output::default();
+            decoder.flush(&mut output);
+            self.pass_on(output, instruments);
         }
         let is_alone = |survey: &Arc<Survey>| survey.notices.is_empty() && survey.allocator.is_none();
         if instruments.governor.is_some() && self.surveys.values().all(is_alone) {
@@ -194,9 +253,7 @@ impl Program {
                     .into(),
             ));
         }
-        events.into_iter().for_each(|event| instruments.profile.add(self.key, event));
-        if let Some((_, stacks)) = &instruments.sampling {
-            stacks.end(self.slot);
-        }
+        instruments.stream.add_all(self.key, events);
+        instruments.stacks.end(self.slot);
     }
 }

@@ -1,7 +1,6 @@
 //! Names generated code from the process's perf map, and holds samples back until the map has caught up.
 
 use std::{
-    collections::HashMap,
     fs::Metadata,
     io,
     sync::Arc,
@@ -11,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::perf_map::PerfMap;
+use super::{blame::Occurrence, perf_map::PerfMap};
 use crate::{
     event::{Event, Frame, Place, Stack},
     runtime::Runtime,
@@ -19,7 +18,7 @@ use crate::{
 };
 
 const UNNAMED: &str = "[generated code]";
-const MOST_WAITING: usize = 20_000;
+const MOST_WAITING: usize = 5_000;
 /// A runtime is asked again this soon if samples lack names, and in any case this late.
 const SOONEST_REQUEST: Duration = Duration::from_millis(200);
 const LATEST_REQUEST: Duration = Duration::from_secs(10);
@@ -28,24 +27,17 @@ const REQUEST_SPACING: u32 = 300;
 /// The kernel knows a process's start only to a tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Found {
     Named(Frame),
     Generated(u64),
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Unnamed {
     pub frames: Vec<Found>,
     pub cut: bool,
-    pub in_allocator: bool,
+    /// How many of the innermost frames are the allocator's.
+    pub allocator_depth: usize,
     pub place: Place,
-}
-
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    weight_ns: u64,
 }
 
 pub struct JitNames {
@@ -55,9 +47,9 @@ pub struct JitNames {
     process: Arc<Process>,
     source: Result<(Arc<TempDir>, SystemTime)>,
     map: PerfMap,
-    /// Since the last tick, with their times and weights.
-    fresh: Vec<(Unnamed, u64, u64)>,
-    waiting: HashMap<Unnamed, Tally>,
+    /// Since the last tick.
+    fresh: Vec<(Unnamed, Occurrence)>,
+    waiting: Vec<(Unnamed, Occurrence)>,
     /// The process keeps a map of its own, so it is never asked for one.
     has_own_map: bool,
     request: Option<JoinHandle<Result<Duration>>>,
@@ -77,7 +69,7 @@ impl JitNames {
             process,
             map: PerfMap::default(),
             fresh: Vec::new(),
-            waiting: HashMap::new(),
+            waiting: Vec::new(),
             has_own_map: false,
             request: None,
             asked: None,
@@ -88,11 +80,11 @@ impl JitNames {
         }
     }
 
-    pub fn add(&mut self, stack: Unnamed, time_ns: u64, weight_ns: u64, events: &mut Vec<Event>) {
+    pub fn add(&mut self, stack: Unnamed, occurrence: Occurrence, events: &mut Vec<Event>) {
         if stack.frames.iter().all(|frame| matches!(frame, Found::Named(_))) {
-            events.push(self.named(stack, Tally { count: 1, weight_ns }));
+            events.push(self.named(stack, occurrence));
         } else {
-            self.fresh.push((stack, time_ns, weight_ns));
+            self.fresh.push((stack, occurrence));
         }
     }
 
@@ -106,17 +98,14 @@ impl JitNames {
         if self.request.is_none() {
             self.follow_own_map(events);
         }
-        for (stack, _, weight_ns) in std::mem::take(&mut self.fresh) {
+        for (stack, occurrence) in std::mem::take(&mut self.fresh) {
             let is_known = self.knows(&stack);
             // A snapshot says nothing of what was compiled after it, perhaps in the place of older code.
-            if is_known && self.has_own_map
-                || self.waiting.len() >= MOST_WAITING && !self.waiting.contains_key(&stack)
-            {
-                events.push(self.named(stack, Tally { count: 1, weight_ns }));
+            if is_known && self.has_own_map || self.waiting.len() >= MOST_WAITING {
+                events.push(self.named(stack, occurrence));
             } else {
                 self.has_strangers |= !is_known;
-                let tally = self.waiting.entry(stack).or_default();
-                (tally.count, tally.weight_ns) = (tally.count + 1, tally.weight_ns + weight_ns);
+                self.waiting.push((stack, occurrence));
             }
         }
         let wait = if self.has_strangers { self.spacing } else { self.spacing.max(LATEST_REQUEST) };
@@ -175,11 +164,11 @@ impl JitNames {
     fn name_those_before(&mut self, change: &Metadata, events: &mut Vec<Event>) {
         let age = change.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
         let changed_ns = u128::from(monotonic_ns()).saturating_sub(age.as_nanos()) as u64;
-        for (stack, time_ns, weight_ns) in std::mem::take(&mut self.fresh) {
-            if time_ns < changed_ns && self.knows(&stack) {
-                events.push(self.named(stack, Tally { count: 1, weight_ns }));
+        for (stack, occurrence) in std::mem::take(&mut self.fresh) {
+            if occurrence.time_ns < changed_ns && self.knows(&stack) {
+                events.push(self.named(stack, occurrence));
             } else {
-                self.fresh.push((stack, time_ns, weight_ns));
+                self.fresh.push((stack, occurrence));
             }
         }
     }
@@ -238,12 +227,12 @@ impl JitNames {
 
     fn release(&mut self, events: &mut Vec<Event>, is_ready: impl Fn(&Self, &Unnamed) -> bool) {
         let mut waiting = std::mem::take(&mut self.waiting);
-        let ready: Vec<_> = waiting.extract_if(|stack, _| is_ready(self, stack)).collect();
+        let ready: Vec<_> = waiting.extract_if(.., |(stack, _)| is_ready(self, stack)).collect();
         self.waiting = waiting;
-        events.extend(ready.into_iter().map(|(stack, tally)| self.named(stack, tally)));
+        events.extend(ready.into_iter().map(|(stack, occurrence)| self.named(stack, occurrence)));
     }
 
-    fn named(&mut self, stack: Unnamed, Tally { count, weight_ns }: Tally) -> Event {
+    fn named(&mut self, stack: Unnamed, occurrence: Occurrence) -> Event {
         let listed = |name| Frame { name, location: None, managed: true };
         let name = |found: Found| match found {
             Found::Named(frame) => frame,
@@ -253,11 +242,19 @@ impl JitNames {
                 (None, _) => Frame::native(UNNAMED.into()),
             },
         };
-        let Unnamed { frames, cut, in_allocator, place } = stack;
+        let Unnamed { frames, cut, allocator_depth, place } = stack;
         let frames: Vec<Frame> = frames.into_iter().map(name).collect();
         if frames.first().is_some_and(|leaf| *leaf.name == *UNNAMED) {
-            self.unnamed_samples += count;
+            self.unnamed_samples += 1;
         }
-        Event::Samples { stack: Stack { frames, cut, in_allocator, place }, count, weight_ns }
+        let stack = Stack {
+            frames,
+            cut,
+            site: allocator_depth,
+            in_allocator: allocator_depth > 0,
+            in_collector: false,
+            place,
+        };
+        occurrence.event(stack, self.runtime.as_ref().map(|(runtime, _)| &**runtime))
     }
 }

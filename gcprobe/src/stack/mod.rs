@@ -1,5 +1,6 @@
 //! From a copy of a stack to named frames, on a thread of its own.
 
+mod blame;
 mod jit;
 mod perf_map;
 mod process;
@@ -18,22 +19,22 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use gcprobe_common::Sample;
 pub use process::Layout;
 
 use self::{process::ProcessStacks, symbols::Symbols, unwind_x86_64::UnwindTables};
 use crate::{
     event::{Event, ProcessKey},
+    runtime::Lookup,
     target::Process,
 };
 
 /// Samples that would wait behind this much stack are counted as lost.
-const MOST_QUEUED_BYTES: usize = 32 << 20;
+const MOST_QUEUED_BYTES: usize = 16 << 20;
 
 enum Work {
     Begin(u16, ProcessKey, Arc<Process>),
     Layout(u16, Layout),
-    Sample(Sample, Vec<u8>),
+    Lookup(u16, Lookup),
     Tick,
     End(u16),
 }
@@ -70,11 +71,11 @@ impl Stacks {
     }
 
     /// Says whether there was room.
-    pub fn add_sample(&self, sample: &Sample, stack: &[u8]) -> bool {
+    pub fn look_up(&self, slot: u16, lookup: Lookup) -> bool {
         let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
         if has_room {
-            self.queued_bytes.fetch_add(stack.len(), Relaxed);
-            self.send(Work::Sample(*sample, stack.to_vec()));
+            self.queued_bytes.fetch_add(size(&lookup), Relaxed);
+            self.send(Work::Lookup(slot, lookup));
         }
         has_room
     }
@@ -99,6 +100,10 @@ impl Stacks {
     }
 }
 
+fn size(lookup: &Lookup) -> usize {
+    size_of::<Work>() + if let Lookup::Stack(stack, ..) = lookup { stack.size() } else { 0 }
+}
+
 fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(ProcessKey, Event)>) {
     let mut processes: HashMap<u16, (ProcessKey, ProcessStacks)> = HashMap::new();
     let (mut symbols, mut tables) = (Symbols::default(), UnwindTables::default());
@@ -114,12 +119,12 @@ fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(Proc
             Work::Layout(slot, layout) => {
                 processes.entry(slot).and_modify(|(_, stacks)| stacks.set_layout(layout));
             }
-            Work::Sample(sample, stack) => {
-                if let Some((key, stacks)) = processes.get_mut(&sample.header.slot) {
-                    stacks.add(&sample, &stack, &mut tables, &mut symbols, &mut events);
+            Work::Lookup(slot, lookup) => {
+                queued_bytes.fetch_sub(size(&lookup), Relaxed);
+                if let Some((key, stacks)) = processes.get_mut(&slot) {
+                    stacks.look_up(lookup, &mut tables, &mut symbols, &mut events);
                     publish(*key, &mut events);
                 }
-                queued_bytes.fetch_sub(stack.len(), Relaxed);
             }
             Work::Tick => {
                 for (key, stacks) in processes.values_mut() {

@@ -2,9 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use bytemuck::Zeroable;
 use gcprobe_common::Sample;
 
 use super::{
+    blame::Occurrence,
     jit::{Found, JitNames, Unnamed},
     symbols::Symbols,
     unwind_x86_64::{Step, UnwindTables, Unwinder},
@@ -12,8 +14,8 @@ use super::{
 };
 use crate::{
     binary::{AddressSpace, Region},
-    event::{Event, Frame},
-    runtime::{Allocator, Runtime, StackCopy},
+    event::{Event, Frame, Name, Purpose},
+    runtime::{Allocator, CopiedStack, Lookup, Runtime, StackCopy},
     target::Process,
 };
 
@@ -35,6 +37,7 @@ pub struct ProcessStacks {
     jit: JitNames,
     /// For each thread, the pass and the period of the one timer that is believed.
     timers: HashMap<u32, (u8, u64)>,
+    names: HashMap<u32, Name>,
 }
 
 impl ProcessStacks {
@@ -45,6 +48,7 @@ impl ProcessStacks {
             walking: Walking::new(process.clone()),
             jit: JitNames::new(process),
             timers: HashMap::new(),
+            names: HashMap::new(),
         }
     }
 
@@ -54,43 +58,72 @@ impl ProcessStacks {
         self.layout = layout;
     }
 
-    pub fn add(
+    pub fn look_up(
         &mut self,
-        sample: &Sample,
-        stack: &[u8],
+        lookup: Lookup,
         tables: &mut UnwindTables,
         symbols: &mut Symbols,
         events: &mut Vec<Event>,
     ) {
-        if self.is_double(sample) {
-            return;
+        match lookup {
+            Lookup::Stack(copied, Purpose::Cpu, _) if self.is_double(&copied.sample) => {}
+            Lookup::Stack(copied, purpose, weight) => {
+                let Sample { header, time_ns, .. } = copied.sample;
+                let (thread, thread_name) = (header.detail, self.thread_name(&copied.sample, events));
+                let stack = self.walk(&copied, tables, symbols, events);
+                self.jit.add(stack, Occurrence { purpose, time_ns, thread, thread_name, weight }, events);
+            }
+            Lookup::Class { address, bytes, time_ns, thread } => {
+                let moment = Sample { time_ns, ..Zeroable::zeroed() };
+                let runtime = self.layout.runtime.as_ref();
+                let walker = runtime
+                    .and_then(|(runtime, bias)| self.walking.begin(&**runtime, *bias, &moment, events));
+                let class = walker
+                    .and_then(|walker| walker.class_name(address))
+                    .unwrap_or_else(|| "[unknown class]".into());
+                events.push(Event::Allocated { class, bytes, time_ns, thread });
+            }
         }
-        let stack = self.walk(sample, stack, tables, symbols, events);
-        self.jit.add(stack, sample.time_ns, sample.weight_ns, events);
+    }
+
+    fn thread_name(&mut self, sample: &Sample, events: &mut Vec<Event>) -> Name {
+        if self.names.len() > MOST_THREADS_REMEMBERED {
+            self.names.clear();
+        }
+        let now =
+            String::from_utf8_lossy(sample.thread_name.split(|&byte| byte == 0).next().unwrap_or_default());
+        let (thread, known) = (sample.header.detail, self.names.entry(sample.header.detail).or_default());
+        if **known != *now {
+            *known = now.into();
+            events.push(Event::Thread { thread, name: known.clone() });
+        }
+        known.clone()
     }
 
     fn walk(
         &mut self,
-        sample: &Sample,
-        stack: &[u8],
+        copied: &CopiedStack,
         tables: &mut UnwindTables,
         symbols: &mut Symbols,
         events: &mut Vec<Event>,
     ) -> Unnamed {
+        let sample = &copied.sample;
         let Layout { space, allocators, runtime } = &self.layout;
         let walker = runtime
             .as_ref()
             .and_then(|(runtime, bias)| self.walking.begin(&**runtime, *bias, sample, events));
-        let walk = self.unwinder.walk(space, tables, walker, sample, StackCopy::new(sample, stack));
+        let walk = self.unwinder.walk(space, tables, walker, sample, StackCopy::of(copied));
         self.jit.may_ask = self.walking.is_impossible();
-        let mut in_allocator = false;
-        let mut look_up = |address| match space.region_at(address) {
+        let mut allocator_depth = 0;
+        let mut look_up = |index: usize, address| match space.region_at(address) {
             Some(Region { binary: Some(binary), bias, .. }) => {
                 let address = address.wrapping_sub(*bias);
                 let holds = |allocator: &Arc<Allocator>| {
                     allocator.binary.id == binary.id && allocator.contains(address)
                 };
-                in_allocator |= allocators.iter().any(holds);
+                if allocators.iter().any(holds) {
+                    allocator_depth = index + 1;
+                }
                 Found::Named(Frame::native(symbols.name(binary, address)))
             }
             Some(Region { mapping, .. }) if matches!(mapping.name.as_str(), "[vdso]" | "[uprobes]") => {
@@ -98,11 +131,11 @@ impl ProcessStacks {
             }
             _ => Found::Generated(address),
         };
-        let frames = walk.steps.into_iter().map(|step| match step {
-            Step::Address(address) => look_up(address),
+        let frames = walk.steps.into_iter().enumerate().map(|(index, step)| match step {
+            Step::Address(address) => look_up(index, address),
             Step::Frame(frame) => Found::Named(frame),
         });
-        Unnamed { frames: frames.collect(), cut: walk.cut, in_allocator, place: walk.place }
+        Unnamed { frames: frames.collect(), cut: walk.cut, allocator_depth, place: walk.place }
     }
 
     /// A thread that started while timers were being opened can have two, from different passes.
@@ -112,7 +145,7 @@ impl ProcessStacks {
         }
         let (pass, last_ns) = self.timers.entry(sample.header.detail).or_insert((sample.header.id, 0));
         // A timer that has been silent for several of its periods was closed.
-        if *pass != sample.header.id && sample.time_ns.saturating_sub(*last_ns) < 4 * sample.weight_ns {
+        if *pass != sample.header.id && sample.time_ns.saturating_sub(*last_ns) < 4 * sample.weight {
             return true;
         }
         (*pass, *last_ns) = (sample.header.id, sample.time_ns);

@@ -1,13 +1,15 @@
 //! Ways to show a report. None of them computes a figure of its own.
 
 mod progress;
-mod quantize;
 mod text;
+mod trace;
+mod verdict;
 mod words;
 
 use std::io::{self, Write};
 
 pub use progress::Progress;
+pub use trace::{TraceFormat, Tracing};
 pub use words::{describe_runtime, printable};
 
 use crate::profile::Report;

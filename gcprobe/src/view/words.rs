@@ -1,6 +1,9 @@
 //! Numbers and names as people read them.
 
-use crate::event::RuntimeIdentity;
+use crate::{
+    event::RuntimeIdentity,
+    profile::{Allocator, FrameRow},
+};
 
 /// Text from a target, with whatever a terminal would obey or hide spelled out.
 pub fn printable(text: &str) -> String {
@@ -21,8 +24,46 @@ pub fn duration(ns: u64) -> String {
         999_500..999_500_000 => (1e6, "ms"),
         _ => (1e9, "s"),
     };
-    let value = ns as f64 / unit_ns;
+    rounded(ns as f64 / unit_ns, unit)
+}
+
+fn rounded(value: f64, unit: &str) -> String {
     format!("{value:.*} {unit}", usize::from(value < 9.95))
+}
+
+/// One that was measured by probes, or a dash.
+pub fn time(ns: Option<u64>, resolution_ns: u64) -> String {
+    match ns {
+        None => "-".into(),
+        Some(ns) if ns < resolution_ns => format!("below {resolution_ns} ns"),
+        Some(ns) => duration(ns),
+    }
+}
+
+pub fn bytes(bytes: u64) -> String {
+    let scaled = ["KiB", "MiB", "GiB", "TiB"]
+        .into_iter()
+        .zip(1..)
+        .map(|(unit, power)| (bytes as f64 / 1024_f64.powi(power), unit));
+    scaled
+        .take_while(|&(value, _)| value >= 1.0)
+        .last()
+        .map_or_else(|| format!("{bytes} B"), |(value, unit)| rounded(value, unit))
+}
+
+/// Such as `Main.count (Main.java:12)`.
+pub fn frame(frame: &FrameRow) -> String {
+    let place = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!(" ({file}:{line})"));
+    printable(&format!("{}{}", frame.name, place.unwrap_or_default()))
+}
+
+/// With a space before, or empty.
+pub fn allocator_names(allocator: &Allocator) -> String {
+    if allocator.names.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", printable(&allocator.names.join(", ")))
+    }
 }
 
 pub fn percent(share: f64) -> String {
@@ -39,7 +80,7 @@ pub fn count(count: u64, noun: &str) -> String {
 
 /// Such as `HotSpot 17.0.15`.
 pub fn describe_runtime(runtime: &RuntimeIdentity) -> String {
-    describe(runtime.name, runtime.implementation, runtime.version.as_deref())
+    describe(&runtime.name, runtime.implementation.as_deref(), runtime.version.as_deref())
 }
 
 pub(super) fn describe(name: &str, implementation: Option<&str>, version: Option<&str>) -> String {

@@ -5,28 +5,18 @@ use std::collections::HashMap;
 use gcprobe_common::Site;
 use memchr::memmem;
 
-use super::{structs::Exports, vocabulary};
-use crate::{
-    binary::{Binary, Keep, Symbol, SymbolKind, Table, evaluate},
-    event::Name,
-    runtime::{EXIT_HOOK, Hook},
+use super::{
+    gc::{
+        hooks::{Functions, Hooks},
+        vocabulary,
+    },
+    structs::Exports,
 };
-
-pub const STOP_ENDS: u8 = 0;
-pub const THREADS_STOPPED: u8 = 1;
-pub const OPERATION_RUNS: u8 = 2;
-pub const COLLECTION_STARTS: u8 = 3;
-pub const STOP_BEGINS: u8 = 4;
-
-/// By hook id: the mangled name up to its parameters, which differ between releases.
-/// The beginning is placed last, so that a stop which is seen to begin is seen whole.
-const HOOKS: [(&str, Keep, u8); 5] = [
-    ("_ZN14RuntimeService20record_safepoint_endE", Keep::Arguments, 0),
-    ("_ZN14RuntimeService29record_safepoint_synchronizedE", Keep::Arguments, 0),
-    ("_ZN12VM_Operation8evaluateE", Keep::Arguments, Site::POINTEE),
-    ("_ZN8GCTracer15report_gc_startE", Keep::Arguments, Site::POINTEE),
-    ("_ZN14RuntimeService22record_safepoint_beginE", Keep::Nothing, 0),
-];
+use crate::{
+    binary::{Binary, Keep, SymbolKind, Table, evaluate},
+    event::Name,
+    runtime::{EXIT_HOOK, Hook, LOADER_HOOK},
+};
 
 /// More than `GCCause::Cause` has values.
 const CAUSES_TRIED: u32 = 48;
@@ -37,9 +27,12 @@ const VTABLE_HEADER: u64 = 16;
 #[derive(Default)]
 pub struct HotSpot {
     pub version: Option<String>,
-    pub hooks: Option<Vec<Hook>>,
-    /// Whether the safepoint hooks are passed the JVM's own timings.
-    pub passes_timings: bool,
+    /// `None` if it is stripped.
+    pub hooks: Option<Hooks>,
+    /// For a stripped one: a function that runs soon after its counters are made.
+    pub started_hook: Option<Hook>,
+    /// ZGC's timers of a waiting thread, by their addresses.
+    pub stalls: HashMap<u64, Name>,
     /// VM operations and GC tracers, by what their objects start with.
     pub classes: HashMap<u64, Name>,
     /// By the value of the enum, which changes between releases.
@@ -62,7 +55,7 @@ pub struct AttachFlags {
 impl HotSpot {
     pub fn read(binary: &Binary) -> Self {
         let mut jvm = Self { version: version(binary), exports: Exports::of(binary), ..Self::default() };
-        let mut functions: [Vec<Symbol>; HOOKS.len()] = Default::default();
+        let mut functions = Functions::default();
         binary.for_each_symbol(Table::Full, |name, symbol| match (symbol.kind, name) {
             (SymbolKind::Data, b"_ZL15_init_completed") => jvm.attach_flags.started = Some(symbol.address),
             (SymbolKind::Data, b"_ZN12StubCodeDesc5_listE") => jvm.stub_list = Some(symbol.address),
@@ -86,22 +79,25 @@ impl HotSpot {
             (SymbolKind::Function, b"_Z11before_exitP10JavaThread" | b"_Z11before_exitP10JavaThreadb") => {
                 jvm.exit_hook = Hook::at(binary, symbol, Keep::Nothing, EXIT_HOOK, Site::URGENT)
             }
-            (SymbolKind::Function, _) => {
-                let Some(id) = HOOKS.iter().position(|(prefix, ..)| name.starts_with(prefix.as_bytes()))
-                else {
-                    return;
-                };
-                // A dot marks a piece that the compiler split off, or a copy with other parameters.
-                if !name.contains(&b'.') {
-                    functions[id].push(symbol);
-                    jvm.passes_timings |= id == usize::from(STOP_ENDS) && name.ends_with(b"El");
-                }
+            (SymbolKind::Data, _) => {
+                jvm.stalls.extend(vocabulary::stall(name).map(|stall| (symbol.address, stall)))
             }
+            (SymbolKind::Function, _) => functions.consider(name, symbol),
             _ => {}
         });
-        let hook = |id: usize| Hook::at(binary, *functions[id].first()?, HOOKS[id].1, id as u8, HOOKS[id].2);
-        jvm.hooks = (0..HOOKS.len()).map(hook).collect();
+        jvm.hooks = functions.hooks(binary);
+        if jvm.hooks.is_none() {
+            binary.for_each_symbol(Table::Dynamic, |name, symbol| {
+                if name == b"JVM_StartThread" {
+                    jvm.started_hook = Hook::at(binary, symbol, Keep::Nothing, LOADER_HOOK, Site::URGENT);
+                }
+            });
+        }
         jvm
+    }
+
+    pub fn passes_timings(&self) -> bool {
+        self.hooks.as_ref().is_some_and(|hooks| hooks.pass_timings)
     }
 
     /// 8 for `1.8.0_472`, 17 for `17.0.15`.

@@ -3,21 +3,20 @@
 mod attach;
 mod build;
 mod cache;
+mod gc;
 mod memory;
-mod pauses;
 mod stacks;
 mod structs;
-mod vocabulary;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
-use self::{build::HotSpot, pauses::Pauses};
-use super::{Decoder, Hook, Runtime, Walker};
+use self::build::HotSpot;
+use super::{Decoder, Hook, Runtime, Subject, Walker};
 use crate::{
     binary::Binary,
-    event::RuntimeIdentity,
+    event::{Frame, RuntimeIdentity},
     target::{Process, TempDir},
 };
 
@@ -29,19 +28,31 @@ pub fn recognise(binary: &Binary) -> Option<Arc<dyn Runtime>> {
 
 impl Runtime for HotSpot {
     fn identity(&self) -> RuntimeIdentity {
-        let implementation = self.version.as_ref().map(|_| "HotSpot");
-        RuntimeIdentity { name: "jvm", implementation, version: self.version.clone() }
+        let implementation = self.version.as_ref().map(|_| "HotSpot".into());
+        RuntimeIdentity { name: "jvm".into(), implementation, version: self.version.clone() }
     }
 
-    fn gc_hooks(&self) -> Result<&[Hook], &str> {
-        self.hooks.as_deref().ok_or(
-            "this libjvm.so is stripped of its symbols, or is not HotSpot; \
-             use a JDK that keeps them, as Debian's and Temurin do",
-        )
+    fn describe_gc_probes(&self) -> Result<String> {
+        ensure!(self.version.is_some() || self.hooks.is_some(), "this JVM is not HotSpot; use one that is");
+        Ok(match self.hooks {
+            Some(_) => "by uprobes, with heap sizes, triggers and allocation sites".into(),
+            None => {
+                "by watchpoints, as libjvm.so is stripped; triggers and allocation sites need its symbols"
+                    .into()
+            }
+        })
     }
 
-    fn decoder(self: Arc<Self>, bias: u64) -> Box<dyn Decoder> {
-        Box::new(Pauses::new(self, bias))
+    fn decoder(self: Arc<Self>, subject: Subject) -> Box<dyn Decoder> {
+        gc::decoder(self, subject)
+    }
+
+    fn is_collecting(&self, thread_name: &str, frames: &[Frame]) -> bool {
+        gc::vocabulary::is_collecting(thread_name, frames)
+    }
+
+    fn is_messenger(&self, frame: &Frame) -> bool {
+        ["java.lang.System.gc", "java.lang.Runtime.gc", "java.lang.Object.clone"].contains(&&*frame.name)
     }
 
     fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>> {

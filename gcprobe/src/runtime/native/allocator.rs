@@ -65,7 +65,14 @@ impl Exports {
             if !is_redundant {
                 // `new` may throw, and an unwinder that meets a return probe aborts the program.
                 let returns = meaning.operation != Operation::New;
-                functions.extend(TimedFunction::at(binary, symbol, &body, meaning.operation, returns));
+                functions.extend(TimedFunction::at(
+                    binary,
+                    symbol,
+                    &body,
+                    meaning.operation,
+                    meaning.size_arguments,
+                    returns,
+                ));
             }
             code.extend(body.extent_with_tails(binary));
         }

@@ -11,7 +11,7 @@ use gcprobe_common::Site;
 use super::{Hook, Survey};
 use crate::binary::{Binary, Keep, SymbolKind, Table};
 
-/// The loader has mapped libraries, and has not yet run their code.
+/// The process is to be looked at again, as when the loader has mapped libraries and not yet run their code.
 pub const LOADER_HOOK: u8 = 254;
 pub const FORK_HOOK: u8 = 255;
 

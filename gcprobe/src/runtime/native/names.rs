@@ -11,11 +11,14 @@ pub struct Meaning {
     pub prefix: &'static str,
     /// C++'s `new` or `delete`.
     pub is_operator: bool,
+    /// A bit for each argument that is a factor of the size.
+    pub size_arguments: u8,
 }
 
 pub fn meaning(name: &[u8]) -> Option<Meaning> {
     if let Some(operation) = operator(name) {
-        return Some(Meaning { operation, prefix: "", is_operator: true });
+        let size_arguments = (operation == Operation::New).into();
+        return Some(Meaning { operation, prefix: "", is_operator: true, size_arguments });
     }
     let prefix = PREFIXES.into_iter().find(|prefix| name.starts_with(prefix.as_bytes())).unwrap_or("");
     let operation = match (prefix, &name[prefix.len()..]) {
@@ -35,7 +38,15 @@ pub fn meaning(name: &[u8]) -> Option<Meaning> {
         }
         _ => return None,
     };
-    Some(Meaning { operation, prefix, is_operator: false })
+    let size_arguments = match (operation, &name[prefix.len()..]) {
+        (Operation::Free, _) => 0,
+        (_, b"calloc" | b"calloc_aligned" | b"new_n") => 0b011,
+        (_, b"reallocarray") => 0b110,
+        (Operation::PosixMemalign, _) => 0b100,
+        (Operation::Realloc | Operation::Memalign, _) | (_, b"aligned_alloc") => 0b010,
+        _ => 0b001,
+    };
+    Some(Meaning { operation, prefix, is_operator: false, size_arguments })
 }
 
 /// The replaceable forms only: placement `new` allocates nothing.

@@ -1,9 +1,11 @@
 //! What HotSpot's class names mean, and the words that the report uses for them.
 
-use crate::event::Name;
+use crate::event::{Frame, Name};
 
 pub const CONCURRENT: &str = "concurrent";
 pub const MAJOR: &str = "major";
+pub const SYSTEM_GC: &str = "System.gc()";
+pub const ALLOCATION_STALL: &str = "allocation stall";
 
 /// What a collection's tracer says about it.
 #[derive(Clone, Copy)]
@@ -67,6 +69,48 @@ pub fn purpose(operation: &str) -> Purpose {
         }
         _ => Purpose::Other,
     }
+}
+
+/// From the names of its counters, such as `PSScavenge` or `G1 young collection pauses`.
+pub fn collector_of_counters(names: &str) -> Option<&'static str> {
+    let signs = [
+        ("Shenandoah", "Shenandoah"),
+        ("Z", "ZGC"),
+        ("G1", "G1"),
+        ("CMS", "CMS"),
+        ("PS", "Parallel"),
+        ("Parallel", "Parallel"),
+        ("Copy", "Serial"),
+        ("Serial", "Serial"),
+    ];
+    signs.into_iter().find(|(sign, _)| names.contains(sign)).map(|(_, collector)| collector)
+}
+
+/// The VM thread does other work too, but little; JDK 8 gives its GC threads no names.
+pub fn is_collecting(thread_name: &str, frames: &[Frame]) -> bool {
+    const THREADS: [&str; 11] = [
+        "GC Thread",
+        "GC task thread",
+        "G1 ",
+        "ZWorker",
+        "XWorker",
+        "ZDriver",
+        "XDriver",
+        "ZDirector",
+        "XDirector",
+        "Shenandoah",
+        "VM Thread",
+    ];
+    const FIRST_FUNCTIONS: [&str; 5] =
+        ["GCTaskThread::run", "GangWorker::loop", "ConcurrentMark", "ConcurrentG1Refine", "VMThread::run"];
+    let is_first = |frame: &Frame| FIRST_FUNCTIONS.iter().any(|name| frame.name.starts_with(name));
+    THREADS.iter().any(|name| thread_name.starts_with(name)) || frames.iter().rev().take(6).any(is_first)
+}
+
+/// `_ZL29ZCriticalPhaseAllocationStall` gives `allocation stall`.
+pub fn stall(symbol: &[u8]) -> Option<Name> {
+    let name = str::from_utf8(symbol.strip_suffix(b"Stall")?).ok()?.split_once("CriticalPhase")?.1;
+    matches!(name, "Allocation" | "Relocation").then(|| format!("{} stall", words(name)).into())
 }
 
 fn words(camel_case: &str) -> String {

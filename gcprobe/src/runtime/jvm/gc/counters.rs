@@ -1,0 +1,221 @@
+//! Pauses of a JVM that has no symbols, from watchpoints on the counters that its VM thread updates.
+
+use std::{collections::HashMap, ffi::CStr, io, sync::Arc};
+
+use gcprobe_common::{Block, Hit, Path, Plan};
+
+use super::{
+    hooks::{STOP_BEGINS, STOP_ENDS, THREADS_STOPPED},
+    perf_data,
+    vocabulary::{self, CONCURRENT, MAJOR},
+};
+use crate::{
+    event::{Collection, Event, Interval, Measure, Pause, Span},
+    runtime::{
+        Decoder, Observation, Output, Probe, Subject, Watch,
+        jvm::{build::HotSpot, memory::Memory, structs::VmStructs},
+    },
+    target::monotonic_ns,
+};
+
+const CAUSE_BYTES: u64 = 80;
+const REMEDY: &str = "use a JDK whose libjvm.so keeps its symbols, as Debian's and Temurin's do";
+
+pub struct CounterDecoder {
+    jvm: Arc<HotSpot>,
+    subject: Subject,
+    state: State,
+    /// For each of the JVM's three sets of collector counters, the kind of its pauses.
+    kinds: [&'static str; 3],
+    is_concurrent: bool,
+    stop: Option<(Hit, Option<u64>)>,
+    /// The heap's count of collections at the last stop's end.
+    collections: Option<u32>,
+    running: Option<Collection>,
+}
+
+enum State {
+    New,
+    Waiting(Option<VmStructs>),
+    Planned,
+}
+
+impl CounterDecoder {
+    pub fn new(jvm: Arc<HotSpot>, subject: Subject) -> Self {
+        let (state, kinds) =
+            (if subject.wishes.pauses { State::New } else { State::Planned }, ["young", "full", CONCURRENT]);
+        Self {
+            jvm,
+            subject,
+            state,
+            kinds,
+            is_concurrent: false,
+            stop: None,
+            collections: None,
+            running: None,
+        }
+    }
+
+    /// `None` while the JVM is starting.
+    fn watchpoints(&mut self, output: &mut Output) -> Option<Vec<Probe>> {
+        let State::Waiting(structs) = &mut self.state else { return None };
+        let process = &self.subject.process;
+        let mut memory = Memory::new(process.clone());
+        memory.begin(monotonic_ns());
+        if structs.is_none() {
+            *structs = VmStructs::read(&self.jvm.exports, &memory, self.subject.bias).ok()?;
+        }
+        let structs = structs.as_ref()?;
+        let counters = perf_data::counters(structs, &memory)?;
+        let heap = memory.pointer(structs.address("Universe::_collectedHeap").ok()?)?;
+        let collections =
+            Path::constant(heap).word_at(structs.offset("CollectedHeap::_total_collections").ok()?);
+        let thread =
+            process.threads().into_iter().find(|&thread| process.thread_name(thread) == "VM Thread")?;
+
+        let name = |index| memory.c_string(*counters.get(&format!("sun.gc.collector.{index}.name"))?);
+        let names = (0..3).filter_map(name).collect::<Vec<_>>().join(" ");
+        let collector = vocabulary::collector_of_counters(&names);
+        self.is_concurrent = matches!(collector, Some("ZGC" | "Shenandoah"));
+        if self.is_concurrent {
+            self.kinds = if names.contains("minor") { ["minor", CONCURRENT, MAJOR] } else { [CONCURRENT; 3] };
+        }
+        let plan = self.reading(&counters, collections, collector == Some("Shenandoah"))?;
+        let watch = |(name, id)| {
+            let address = *counters.get(name)?;
+            Some(Probe::Memory(Watch { id, address, bytes: 8, thread: Some(thread) }, plan))
+        };
+        let watches = [
+            ("sun.rt.safepointTime", STOP_ENDS),
+            ("sun.rt.safepointSyncTime", THREADS_STOPPED),
+            ("sun.rt.safepoints", STOP_BEGINS),
+        ];
+        let probes = watches.into_iter().map(watch).collect::<Option<_>>()?;
+        output.events.extend(collector.map(|name| Event::Collector(name.into())));
+        Some(probes)
+    }
+
+    /// Three counts of pauses, the count of collections, and when Shenandoah last entered and left a pause.
+    fn reading(
+        &self,
+        counters: &HashMap<String, u64>,
+        collections: Path,
+        is_shenandoah: bool,
+    ) -> Option<Plan> {
+        let value = |name: &str| {
+            counters
+                .get(&format!("sun.gc.collector.{name}"))
+                .map_or(Path::default(), |&address| Path::constant(address).word_at(0))
+        };
+        let mut plan = match is_shenandoah {
+            // It counts its pauses on another thread, before they begin.
+            true => Plan::reading([
+                Path::default(),
+                Path::default(),
+                Path::default(),
+                collections,
+                value("1.lastEntryTime"),
+                value("1.lastExitTime"),
+            ]),
+            false => Plan::reading([
+                value("0.invocations"),
+                value("1.invocations"),
+                value("2.invocations"),
+                collections,
+            ]),
+        };
+        let cause = counters.get(if self.is_concurrent { "sun.gc.cause" } else { "sun.gc.lastCause" })?;
+        plan.blocks[0] = Block::new(Path::constant(*cause), CAUSE_BYTES);
+        Some(plan)
+    }
+
+    fn end_stop(&mut self, begin: &Hit, stopping_ns: Option<u64>, end: &Observation, output: &mut Output) {
+        let (span, thread, values) =
+            (Span::between(begin.time_ns, end.hit.time_ns), begin.thread, end.hit.values);
+        let has_counted = |index: &usize| values[*index] != begin.values[*index];
+        let collections = self.collections.replace(values[3] as u32).unwrap_or(begin.values[3] as u32);
+        let Some(index) = (0..3).rfind(has_counted).or((values[4] > values[5]).then_some(1)) else {
+            return output.push(Event::OtherStop(Interval { name: "safepoint".into(), span, thread }));
+        };
+        let text = end.copies.blocks().next().and_then(|(_, bytes)| CStr::from_bytes_until_nul(bytes).ok());
+        let has_cause = self.is_concurrent || index < 2;
+        let cause = text.filter(|_| has_cause).and_then(|text| vocabulary::cause(&text.to_string_lossy()));
+        let collection = |index: usize| Collection {
+            kind: self.kinds[index].into(),
+            cause: cause.clone(),
+            span,
+            concurrent: self.is_concurrent,
+            ..Collection::default()
+        };
+        if !self.is_concurrent {
+            // How a stop's time was shared between two collections is not known; the last bears it.
+            let paused_ns = |other| if other == index { span.duration_ns } else { 0 };
+            output.events.extend((0..2).filter(has_counted).map(|other| {
+                Event::Collection(Collection { paused_ns: paused_ns(other), ..collection(other) })
+            }));
+        } else if collections != values[3] as u32 {
+            output.events.extend(self.running.replace(collection(index)).map(Event::Collection));
+        }
+        if let Some(running) = &mut self.running {
+            running.paused_ns += span.duration_ns;
+            running.span = Span::between(running.span.start_ns, span.end_ns());
+        }
+        output.push(Event::Pause(Pause {
+            kind: self.kinds[index].into(),
+            cause,
+            span,
+            thread,
+            stopping_ns,
+            heap: None,
+        }));
+    }
+}
+
+impl Decoder for CounterDecoder {
+    fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
+        let mut probes = Vec::new();
+        if matches!(self.state, State::New) {
+            self.state = State::Waiting(None);
+            probes.extend(self.jvm.started_hook.map(|hook| Probe::Code(hook, Plan::default())));
+        }
+        if let Some(watchpoints) = self.watchpoints(output) {
+            self.state = State::Planned;
+            output.push(Event::Measuring(Measure::Gc));
+            output.push(Event::Note(format!(
+                "This JVM is stripped, so heap sizes, stalls, triggers, allocation sites and G1's concurrent \
+                 cycles were not measured; {REMEDY}."
+            )));
+            probes.extend(watchpoints);
+        }
+        probes
+    }
+
+    fn refused(&mut self, error: io::Error, output: &mut Output) {
+        output.push(Event::Unmeasured(Measure::Gc));
+        output.push(Event::Note(format!(
+            "GC pauses were not measured: a stripped JVM needs three hardware watchpoints ({error}); {REMEDY}."
+        )));
+    }
+
+    fn decode(&mut self, seen: Observation, output: &mut Output) {
+        match (seen.hit.header.id, self.stop.take()) {
+            (STOP_BEGINS, _) => self.stop = Some((seen.hit, None)),
+            (THREADS_STOPPED, Some((begin, _))) => {
+                self.stop = Some((begin, Some(seen.hit.time_ns.saturating_sub(begin.time_ns))))
+            }
+            (STOP_ENDS, Some((begin, stopping_ns))) => self.end_stop(&begin, stopping_ns, &seen, output),
+            _ => {}
+        }
+    }
+
+    fn flush(&mut self, output: &mut Output) {
+        (self.stop, self.collections) = (None, None);
+        output.events.extend(self.running.take().map(Event::Collection));
+        if !matches!(self.state, State::Planned) {
+            output.push(Event::Note(format!(
+                "GC pauses were not measured: this JVM is stripped, and is not HotSpot or runs with \
+                 -XX:-UsePerfData; {REMEDY}."
+            )));
+        }
+    }
+}
