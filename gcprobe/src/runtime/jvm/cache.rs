@@ -1,6 +1,8 @@
 //! A map of bounded size that forgets what has not been used for longest.
 
-use std::{collections::HashMap, hash::Hash, mem};
+use std::{hash::Hash, mem};
+
+use foldhash::HashMap;
 
 pub struct Cache<Key, Value> {
     recent: HashMap<Key, Value>,
@@ -10,7 +12,7 @@ pub struct Cache<Key, Value> {
 
 impl<Key: Hash + Eq, Value: Clone> Cache<Key, Value> {
     pub fn new(most: usize) -> Self {
-        Self { recent: HashMap::new(), older: HashMap::new(), generation_size: most / 2 }
+        Self { recent: HashMap::default(), older: HashMap::default(), generation_size: most / 2 }
     }
 
     pub fn get(&mut self, key: &Key) -> Option<Value> {

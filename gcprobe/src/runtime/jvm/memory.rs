@@ -17,8 +17,8 @@ use super::{cache::Cache, structs::Field};
 use crate::target::{Process, monotonic_ns};
 
 /// Divides a page, so that a block is readable as a whole or not at all.
-const BLOCK: usize = 1024;
-const MOST_BLOCKS: usize = 2048;
+const BLOCK: usize = 512;
+const MOST_BLOCKS: usize = 7000;
 /// Bounds the work for one sample, whatever the target's memory holds.
 const MOST_LOOKS: u32 = 100_000;
 /// Once the process is gone, what was read this long before a sample has to do.

@@ -1,10 +1,8 @@
 //! The instructions of one blob, and the ways through them.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    ops::Range,
-};
+use std::{collections::VecDeque, ops::Range};
 
+use foldhash::HashSet;
 use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction};
 
 use crate::runtime::jvm::memory::Memory;
@@ -46,7 +44,7 @@ impl<'a> Code<'a> {
     /// The next description by address may belong to unrelated code. One that the thread is about to reach is
     /// better, and the traps that guard null checks and array bounds put one within reach of most code.
     pub fn nearest<T>(&self, start: u64, mut find: impl FnMut(u64) -> Option<T>) -> Option<T> {
-        let (mut queue, mut seen) = (VecDeque::from([start]), HashSet::new());
+        let (mut queue, mut seen) = (VecDeque::from([start]), HashSet::default());
         while let Some(address) = queue.pop_front().filter(|_| seen.len() < WIDEST_SEARCH) {
             let Some(instruction) = seen.insert(address).then(|| self.at(address)).flatten() else {
                 continue;

@@ -4,8 +4,7 @@
 //! adapters and stubs, which differ with every release and collector; following their effect on the stack
 //! serves for all of them. Conditions are not evaluated, as every way must leave the stack in order.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::instructions_x86_64::{Code, successors};
@@ -69,7 +68,7 @@ impl<'a> Machine<'a> {
 
     /// Shows `judge` the landmarks on each way ahead, until it has an answer.
     pub fn run<T>(self, code: &Code, mut judge: impl FnMut(Landmark, &Self) -> Option<T>) -> Option<T> {
-        let (mut ways, mut branches) = (vec![self], HashSet::new());
+        let (mut ways, mut branches) = (vec![self], HashSet::default());
         for _ in 0..MOST_INSTRUCTIONS {
             let machine = ways.last_mut()?;
             let Some(instruction) = code.at(machine.ip) else {
@@ -82,12 +81,16 @@ impl<'a> Machine<'a> {
             let (goes_on, target) = successors(&instruction);
             let is_repeat = target.is_some() && !branches.insert(machine.ip);
             machine.ip = instruction.next_ip();
-            let other_way =
-                target.map(|ip| Self { ip, ..machine.clone() }).or_else(|| machine.execute(&instruction));
-            let this_way = ways.pop().filter(|_| goes_on);
-            if !is_repeat {
-                ways.extend(other_way.filter(|_| ways.len() < MOST_OPEN_WAYS));
-                ways.extend(this_way);
+            let other_way = match target {
+                Some(ip) => (!is_repeat).then(|| Self { ip, ..machine.clone() }),
+                None => machine.execute(&instruction),
+            };
+            let top = ways.len() - 1;
+            if !goes_on || is_repeat {
+                ways.pop();
+            }
+            if let Some(other_way) = other_way.filter(|_| top < MOST_OPEN_WAYS) {
+                ways.insert(top, other_way);
             }
         }
         None

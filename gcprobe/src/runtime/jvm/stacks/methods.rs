@@ -1,5 +1,7 @@
 //! The names and lines of methods, and the names of classes.
 
+use std::{cell::Cell, rc::Rc};
+
 use anyhow::Result;
 
 use super::{compressed::Encoding, spelling, tenants::Tenants};
@@ -22,9 +24,25 @@ pub struct Methods {
     encoding: Encoding,
     /// So that the frames of one method share its name.
     names: Cache<Name, Name>,
-    /// By method and bytecode address, with the memory's stamp.
-    interpreted: Cache<(u64, u64), (Frame, u64)>,
+    /// By method and bytecode address.
+    interpreted: Cache<(u64, u64), Rc<Interpreted>>,
     tenants: Tenants<Name>,
+}
+
+struct Interpreted {
+    frame: Frame,
+    identity: Identity,
+    stamp: Cell<u64>,
+}
+
+/// Tells a method from a later one at its address, in half the reads that its name takes.
+#[derive(PartialEq)]
+struct Identity {
+    /// Holds its constant pool, its sizes and the index of its name.
+    body_header: [u64; 6],
+    class_symbol: u64,
+    /// Holds the name's length and a random number.
+    class_symbol_header: u64,
 }
 
 /// A `Method` has a body, its `ConstMethod`, which its bytecodes and then its line table follow.
@@ -114,12 +132,20 @@ impl Methods {
     /// Without a bytecode's address, the method is at its entry.
     /// `None` if the bytecode is not the method's, as when this is no frame or the method has been replaced.
     pub fn interpreted(&mut self, memory: &Memory, method: u64, bytecode: Option<u64>) -> Option<Frame> {
-        let bytecode = bytecode.unwrap_or(0);
-        if let Some((frame, stamp)) = self.interpreted.get(&(method, bytecode))
-            && memory.is_current(stamp)
-        {
-            return Some(frame);
-        }
+        let key = (method, bytecode.unwrap_or(0));
+        let known = match self.interpreted.get(&key) {
+            Some(known) if memory.is_current(known.stamp.get()) => return Some(known.frame.clone()),
+            Some(known) if self.layout.identity(memory, method)? == known.identity => known,
+            _ => Rc::new(self.read_interpreted(memory, method, key.1)?),
+        };
+        self.tenants.confirm(memory, method, known.frame.name.clone()).then(|| {
+            known.stamp.set(memory.stamp());
+            self.interpreted.insert(key, known.clone());
+            known.frame.clone()
+        })
+    }
+
+    fn read_interpreted(&mut self, memory: &Memory, method: u64, bytecode: u64) -> Option<Interpreted> {
         let (code, size) = self.layout.code(memory, method)?;
         // During a collection, JDK 8 keeps the index in place of the address.
         let index = [bytecode.wrapping_sub(code), bytecode].into_iter().find(|&index| index < size);
@@ -128,9 +154,10 @@ impl Methods {
             return None;
         }
         let frame = self.frame(memory, method, index.map(|index| index as u32))?;
-        self.tenants.confirm(memory, method, frame.name.clone()).then(|| {
-            self.interpreted.insert((method, bytecode), (frame.clone(), memory.stamp()));
-            frame
+        Some(Interpreted {
+            frame,
+            identity: self.layout.identity(memory, method)?,
+            stamp: memory.stamp().into(),
         })
     }
 
@@ -144,6 +171,17 @@ impl Methods {
 }
 
 impl Layout {
+    fn identity(&self, memory: &Memory, method: u64) -> Option<Identity> {
+        let body = memory.field(method, self.body)?;
+        let class = memory.field(memory.field(body, self.pool)?, self.pool_class)?;
+        let class_symbol = memory.field(class, self.class_name)?;
+        Some(Identity {
+            body_header: memory.read(body)?,
+            class_symbol,
+            class_symbol_header: memory.read(class_symbol)?,
+        })
+    }
+
     /// The address and the size of a method's bytecodes.
     fn code(&self, memory: &Memory, method: u64) -> Option<(u64, u64)> {
         let body = memory.field(method, self.body)?;
