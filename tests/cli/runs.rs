@@ -48,7 +48,13 @@ fn doctor_describes_the_machine_and_a_jvm() {
     let jvm = Running::ready(&[scratch.java(&Jdk::system(), "Garbage", &[]), vec!["1".into()]].concat());
     let ended = Running::spawn(gcprobe().args(["doctor", "--pid", &jvm.pid().to_string()])).finish();
     assert_eq!(ended.status, 0, "{}", ended.output);
-    for words in ["ok      eBPF", "ok      GC pauses", "ok      JIT names", "HotSpot", "glibc"] {
+    for words in [
+        "ok      eBPF",
+        "ok      GC pauses",
+        "ok      JIT names        read from its memory",
+        "HotSpot",
+        "glibc",
+    ] {
         assert!(ended.output.contains(words), "{}", ended.output);
     }
 }

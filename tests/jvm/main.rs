@@ -2,4 +2,5 @@
 
 mod names;
 mod pauses;
+mod stacks;
 mod survival;

@@ -1,4 +1,4 @@
-//! Names of compiled methods, from a perf map that the JVM is asked for.
+//! Names of compiled methods, from a perf map that a JVM with unknown structures is asked for.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use gcprobe_tests::{Gcprobe, Jdk, Report, Running, Scratch};
 fn profile_split(wrapper: &[&str], options: &[&str]) -> Report {
     let scratch = Scratch::default();
     let options = [&["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Split::*"], options].concat();
-    let java = scratch.java(&Jdk::system(), "Split", &options);
+    let java = scratch.java(&Jdk::system().unknown_copy(&scratch), "Split", &options);
     let words: Vec<&str> =
         wrapper.iter().copied().chain(java.iter().map(String::as_str)).chain(["1.5"]).collect();
     let mut jvm = Running::ready(&words);
@@ -16,6 +16,7 @@ fn profile_split(wrapper: &[&str], options: &[&str]) -> Report {
     let probe = Gcprobe::attach(jvm.pid(), &["--frequency", "999"]);
     assert!(jvm.round().is_empty());
     let report = probe.interrupt();
+    assert!(report.has_note("structures are unknown: it does not describe CodeHeap::_log2_segment_size"));
     assert!(!Path::new(&format!("/tmp/perf-{}.map", jvm.pid())).exists());
     let ended = jvm.finish();
     assert_eq!((ended.status, ended.output.as_str()), (0, ""));

@@ -4,8 +4,8 @@ use std::{fs, thread, time::Duration};
 
 use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch};
 
-fn garbage(scratch: &Scratch, options: &[&str]) -> Vec<String> {
-    [scratch.java(&Jdk::system(), "Garbage", &[&["-Xmx128m"], options].concat()), vec!["0.4".into()]].concat()
+fn garbage(jdk: &Jdk, scratch: &Scratch, options: &[&str]) -> Vec<String> {
+    [scratch.java(jdk, "Garbage", &[&["-Xmx128m"], options].concat()), vec!["0.4".into()]].concat()
 }
 
 fn assert_unharmed(jvm: Running) {
@@ -16,8 +16,10 @@ fn assert_unharmed(jvm: Running) {
 #[test]
 fn a_jvm_that_is_still_starting_survives() {
     let scratch = Scratch::default();
-    for delay_ms in [0, 2, 5, 10, 20] {
-        let mut jvm = Running::start(&garbage(&scratch, &["-Xshare:off"]));
+    // Only one whose structures are unknown is ever signalled.
+    let jdks = [Jdk::system(), Jdk::system().unknown_copy(&scratch)];
+    for (jdk, delay_ms) in jdks.iter().flat_map(|jdk| [0, 2, 5, 10, 20].map(|delay_ms| (jdk, delay_ms))) {
+        let mut jvm = Running::start(&garbage(jdk, &scratch, &["-Xshare:off"]));
         thread::sleep(Duration::from_millis(delay_ms));
         let probe = Gcprobe::attach(jvm.pid(), &["--frequency", "2000"]);
         assert!(jvm.await_ready().is_empty() && jvm.round().is_empty());
@@ -29,7 +31,7 @@ fn a_jvm_that_is_still_starting_survives() {
 #[test]
 fn a_jvm_with_xrs_and_no_socket_survives() {
     let scratch = Scratch::default();
-    let mut jvm = Running::ready(&garbage(&scratch, &["-Xrs"]));
+    let mut jvm = Running::ready(&garbage(&Jdk::system().unknown_copy(&scratch), &scratch, &["-Xrs"]));
     fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid())).unwrap();
     let probe = Gcprobe::attach(jvm.pid(), &[]);
     jvm.round();
@@ -40,7 +42,7 @@ fn a_jvm_with_xrs_and_no_socket_survives() {
 #[test]
 fn a_jvm_survives_kill_9_while_it_collects() {
     let scratch = Scratch::default();
-    let mut jvm = Running::ready(&garbage(&scratch, &[]));
+    let mut jvm = Running::ready(&garbage(&Jdk::system(), &scratch, &[]));
     for delay_ms in [10, 60, 150, 250] {
         let probe = Gcprobe::attach(jvm.pid(), &["--exact"]);
         jvm.go();

@@ -25,7 +25,8 @@ pub fn library(name: &str) -> PathBuf {
     path
 }
 
-fn source(path: &str) -> PathBuf {
+/// The path of the workload `RUNTIME/FILE`.
+pub fn source(path: &str) -> PathBuf {
     let (runtime, name) = path.split_once('/').expect("a workload is named RUNTIME/FILE");
     Path::new(env!("CARGO_MANIFEST_DIR")).join(runtime).join("workloads").join(name)
 }
@@ -132,5 +133,16 @@ impl Jdk {
         let library = format!("{home}/lib/server/libjvm.so");
         assert!(Path::new(&library).is_file(), "{library} was not copied");
         (Self { release: self.release, home: home.into() }, library)
+    }
+
+    /// A private copy that runs as well as ever, and does not describe a structure that gcprobe needs.
+    pub fn unknown_copy(&self, scratch: &Scratch) -> Self {
+        const FIELD: &[u8] = b"_log2_segment_size\0";
+        let (copy, library) = self.private_copy(scratch);
+        let mut bytes = fs::read(&library).expect("the JVM library");
+        let name = bytes.windows(FIELD.len()).position(|window| window == FIELD).expect("the field's name");
+        bytes[name + 1] = b'x';
+        fs::write(&library, bytes).expect("the copy is writable");
+        copy
     }
 }

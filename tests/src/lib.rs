@@ -7,6 +7,6 @@ mod gcprobe;
 mod process;
 pub mod safepoint_log;
 
-pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library};
+pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
 pub use process::{Running, code_of, eventually};
