@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, ops::Range};
 
 use foldhash::HashSet;
-use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction};
+use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, OpKind};
 
 use crate::runtime::jvm::memory::Memory;
 
@@ -49,6 +49,12 @@ impl<'a> Code<'a> {
             let Some(instruction) = seen.insert(address).then(|| self.at(address)).flatten() else {
                 continue;
             };
+            // A poll is described by its own address, and may be the head of a loop.
+            if is_poll(&instruction)
+                && let Some(found) = find(address)
+            {
+                return Some(found);
+            }
             let (goes_on, target) = successors(&instruction);
             if goes_on {
                 if let Some(found) = find(instruction.next_ip()) {
@@ -74,6 +80,10 @@ pub fn successors(instruction: &Instruction) -> (bool, Option<u64>) {
         | FlowControl::Exception => (false, None),
         _ => (true, None),
     }
+}
+
+fn is_poll(instruction: &Instruction) -> bool {
+    instruction.code() == Opcode::Test_rm32_r32 && instruction.op0_kind() == OpKind::Memory
 }
 
 fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
