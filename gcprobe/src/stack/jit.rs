@@ -127,7 +127,7 @@ impl JitNames {
                     "its perf map does not list them; if the map is out of date, delete it".into()
                 }
                 (None, false, Some(_)) => {
-                    "the code was gone before its names could be read, as when a process exits".into()
+                    "they could not be read in time, as at the very start or end of a process".into()
                 }
                 (None, false, None) => "the process has no /tmp/perf-PID.map; have its JIT write one".into(),
             };
