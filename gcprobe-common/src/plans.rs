@@ -9,8 +9,6 @@ pub const PLANS: usize = 4096;
 pub const VALUES: usize = 6;
 pub const BLOCKS: usize = 2;
 pub const MOST_LOADS: usize = 4;
-/// A longer block is cut.
-pub const MOST_BLOCK_PAGES: u64 = 16;
 
 /// The way to a number: a start, then offsets with a load from memory between each two.
 /// A load that fails gives zero.
@@ -59,7 +57,7 @@ impl Path {
     }
 }
 
-/// Memory to copy. Pages that cannot be read come as zeros.
+/// Memory to copy. If not all of it can be read, the copy ends with its first page, or is empty.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Block {
@@ -70,6 +68,9 @@ pub struct Block {
 }
 
 impl Block {
+    /// A longer one is cut.
+    pub const MOST_BYTES: u64 = 1 << 16;
+
     pub fn new(start: Path, bytes: u64) -> Self {
         Self { start, end: Path::default(), most_bytes: bytes }
     }

@@ -42,8 +42,8 @@ impl Hit {
     }
 }
 
-/// Part of a block, followed by its bytes. It belongs to the next sample or hit of its thread and time.
-/// `header.detail` is the thread.
+/// A block, followed by its bytes. It belongs to the next sample or hit of its thread and time.
+/// `header.id` is its index in the plan, and `header.detail` the thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Piece {

@@ -62,12 +62,12 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
         *value = reads::follow(path);
     }
     copy_stack(meter, plan, &hit);
-    let flags =
-        if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };
     // Without its blocks a hit is still worth having; user space sees that they are missing.
     if !reads::copy_blocks(plan, time_ns) {
         kernel::add(&control.lost_samples, 1);
     }
+    let flags =
+        if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };
     if !maps::publish(hit, flags) {
         kernel::add(&meter.lost_hits, 1);
     }

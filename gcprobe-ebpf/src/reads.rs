@@ -3,15 +3,13 @@
 use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
-use gcprobe_common::{Block, Header, MOST_BLOCK_PAGES, MOST_LOADS, PAGE, Path, Piece, Plan};
+use gcprobe_common::{Block, Header, MOST_LOADS, PAGE, Path, Piece, Plan};
 
 use crate::{
     kernel,
     maps::{self, CONFIG, EVENTS},
     registers_x86_64::saved_registers,
 };
-
-const SMALL_PIECE: usize = 256;
 
 #[inline(never)]
 pub fn follow(path: &Path) -> u64 {
@@ -33,33 +31,32 @@ pub fn follow(path: &Path) -> u64 {
 /// Says whether there was room for all of them.
 #[inline(always)]
 pub fn copy_blocks(plan: &Plan, time_ns: u64) -> bool {
-    plan.blocks.iter().all(|block| block.most_bytes == 0 || copy_block(block, time_ns))
+    plan.blocks
+        .iter()
+        .zip(0..)
+        .all(|(block, index)| block.most_bytes == 0 || copy_block(block, index, time_ns))
 }
 
 #[inline(never)]
-fn copy_block(block: &Block, time_ns: u64) -> bool {
-    let mut address = follow(&block.start);
-    let end = address.wrapping_add(follow(&block.end).wrapping_sub(address).min(block.most_bytes));
-    for _ in 0..=MOST_BLOCK_PAGES {
-        if address < PAGE as u64 || address >= end {
-            break;
-        }
-        let length = (end - address).min(PAGE as u64 - address % PAGE as u64);
-        let header = Header { kind: Piece::KIND, id: 0, slot: 0, detail: kernel::visible_thread() };
-        let piece = Piece { header, time_ns, address, length };
-        let written =
-            if length <= SMALL_PIECE as u64 { write::<SMALL_PIECE>(piece) } else { write::<PAGE>(piece) };
-        if written.is_none() {
-            return false;
-        }
-        address += length;
-    }
-    true
+fn copy_block(block: &Block, index: u8, time_ns: u64) -> bool {
+    let address = follow(&block.start);
+    let length = follow(&block.end).wrapping_sub(address).min(block.most_bytes);
+    let header = Header { kind: Piece::KIND, id: index, slot: 0, detail: kernel::visible_thread() };
+    let piece = Piece { header, time_ns, address, length: length.min(Block::MOST_BYTES) };
+    // The ring reserves constant sizes only.
+    let written = match piece.length {
+        0 => Some(()),
+        1..=256 => write::<256>(piece),
+        257..=4096 => write::<4096>(piece),
+        4097..=16384 => write::<16384>(piece),
+        _ => write::<{ Block::MOST_BYTES as usize }>(piece),
+    };
+    written.is_some()
 }
 
 #[repr(C)]
 struct PieceWithBytes<const ROOM: usize> {
-    piece: MaybeUninit<Piece>,
+    piece: Piece,
     bytes: MaybeUninit<[u8; ROOM]>,
 }
 
@@ -67,15 +64,22 @@ struct PieceWithBytes<const ROOM: usize> {
 fn write<const ROOM: usize>(piece: Piece) -> Option<()> {
     let flags = maps::admit(size_of::<PieceWithBytes<ROOM>>(), false)?;
     let mut entry = EVENTS.reserve::<PieceWithBytes<ROOM>>(0)?;
-    // SAFETY: every field may be uninitialised.
+    // SAFETY: the ring's memory holds some bytes, and any will do for these fields.
     let record = unsafe { entry.assume_init_mut() };
-    record.piece.write(piece);
-    // The same length, in a form whose bound the verifier can see.
-    let length = (kernel::opaque(piece.length).wrapping_sub(1) & (ROOM as u64 - 1)) + 1;
-    // SAFETY: the length fits the destination, and the helper checks the source.
-    unsafe {
-        bpf_probe_read_user(record.bytes.as_mut_ptr().cast(), length as u32, piece.address as *const _)
+    let mut read = |length: u64| {
+        // The same length, in a form whose bound the verifier can see.
+        let length = (kernel::opaque(length).wrapping_sub(1) & (ROOM as u64 - 1)) + 1;
+        // SAFETY: the length fits the destination, and the helper checks the source.
+        let status = unsafe {
+            bpf_probe_read_user(record.bytes.as_mut_ptr().cast(), length as u32, piece.address as *const _)
+        };
+        if status == 0 { length } else { 0 }
     };
+    let length = match read(piece.length) {
+        0 => read(piece.length.min(PAGE as u64 - piece.address % PAGE as u64)),
+        whole => whole,
+    };
+    record.piece = Piece { length, ..piece };
     entry.submit(flags);
     Some(())
 }

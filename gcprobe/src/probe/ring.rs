@@ -70,7 +70,11 @@ impl Unfinished {
                 let (piece, contents): (&Piece, _) = split(bytes)?;
                 let key = (piece.header.detail, piece.time_ns);
                 let mut parts = self.take(key);
-                parts.copies.add(piece.address, contents.get(..piece.length as usize)?);
+                parts.copies.set(
+                    piece.header.id.into(),
+                    piece.address,
+                    contents.get(..piece.length as usize)?,
+                );
                 self.keep(key, parts);
                 None
             }

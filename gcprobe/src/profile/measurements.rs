@@ -32,7 +32,7 @@ impl Measurements {
             Event::Unmeasured(Measure::Gc) => drop(self.gc.take_if(|gc| gc.pauses.count == 0)),
             Event::Measuring(Measure::AllocatorCalls) => drop(self.allocator.get_or_insert_default()),
             Event::Measuring(Measure::Cpu) => {
-                drop(self.cpu.get_or_insert_with(|| CpuSums::new(self.by_address)))
+                self.cpu.get_or_insert_with(|| CpuSums::new(self.by_address));
             }
             _ => {
                 self.allocator.iter_mut().for_each(|sums| sums.add(event));

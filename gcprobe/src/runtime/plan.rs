@@ -13,6 +13,7 @@ pub enum Probe {
     Code(Hook, Plan),
     Memory(Watch, Plan),
     /// The plan's blocks are to come with every stack, for the walker.
+    #[expect(dead_code, reason = "for runtimes whose frames lie outside the native stack")]
     WithStacks(Plan),
 }
 

@@ -1,22 +1,19 @@
 //! What the unwinder and a runtime's walker hand to each other.
 
-use gcprobe_common::{PAGE, Sample, StackRule};
+use gcprobe_common::{BLOCKS, PAGE, Sample, StackRule};
 
 /// Blocks of a process's memory, as they were at a hit or a sample.
 #[derive(Clone, Default)]
-pub struct Copies(Vec<(u64, Vec<u8>)>);
+pub struct Copies([(u64, Vec<u8>); BLOCKS]);
 
 impl Copies {
-    pub fn add(&mut self, address: u64, bytes: &[u8]) {
-        match self.0.last_mut() {
-            Some((start, known)) if start.wrapping_add(known.len() as u64) == address => known.extend(bytes),
-            _ => self.0.push((address, bytes.to_vec())),
-        }
+    pub fn set(&mut self, index: usize, address: u64, bytes: &[u8]) {
+        self.0[index % BLOCKS] = (address, bytes.to_vec());
     }
 
-    /// In the order of the plan, each with its address. Those that lie end to end are one.
-    pub fn blocks(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.0.iter().map(|(start, bytes)| (*start, &bytes[..]))
+    /// As in the plan, each with its address. One that could not be copied is empty.
+    pub fn blocks(&self) -> [(u64, &[u8]); BLOCKS] {
+        self.0.each_ref().map(|(start, bytes)| (*start, &bytes[..]))
     }
 }
 
@@ -37,7 +34,7 @@ impl CopiedStack {
     }
 
     pub fn size(&self) -> usize {
-        self.bytes.len() + self.copies.blocks().map(|(_, bytes)| bytes.len()).sum::<usize>()
+        self.bytes.len() + self.copies.blocks().iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
     }
 }
 
@@ -62,7 +59,7 @@ impl<'a> StackCopy<'a> {
         let word = |(start, bytes): (u64, &[u8])| {
             bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
         };
-        word((self.start, self.bytes)).or_else(|| self.copies?.blocks().find_map(word))
+        word((self.start, self.bytes)).or_else(|| self.copies?.blocks().into_iter().find_map(word))
     }
 }
 

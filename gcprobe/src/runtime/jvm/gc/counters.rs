@@ -137,7 +137,7 @@ impl CounterDecoder {
         let Some(index) = (0..3).rfind(has_counted).or((values[4] > values[5]).then_some(1)) else {
             return output.push(Event::OtherStop(Interval { name: "safepoint".into(), span, thread }));
         };
-        let text = end.copies.blocks().next().and_then(|(_, bytes)| CStr::from_bytes_until_nul(bytes).ok());
+        let text = CStr::from_bytes_until_nul(end.copies.blocks()[0].1).ok();
         let has_cause = self.is_concurrent || index < 2;
         let cause = text.filter(|_| has_cause).and_then(|text| vocabulary::cause(&text.to_string_lossy()));
         let collection = |index: usize| Collection {
