@@ -8,7 +8,7 @@ use super::start_when::StartWhen;
 use crate::{
     runtime::Wishes,
     session::{Section, Settings},
-    view::{Format, TraceFormat},
+    view::{TraceFormat, View},
 };
 
 const DEFAULT_BUDGET: f64 = 0.01;
@@ -87,6 +87,7 @@ impl RunOptions {
             frequency: None,
             budget_outranks_frequency: true,
             by_address: false,
+            details: false,
         }
     }
 }
@@ -95,10 +96,6 @@ impl RunOptions {
 pub struct ProfileOptions {
     #[command(flatten)]
     pub run: RunOptions,
-
-    /// Rows in each table of the text report
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
-    pub top: u32,
 
     /// CPU samples a second for each busy thread [default: 99]
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..=10_000))]
@@ -112,9 +109,8 @@ pub struct ProfileOptions {
     #[arg(long)]
     addresses: bool,
 
-    /// The report's format
-    #[arg(long, default_value = "text")]
-    pub format: Format,
+    #[command(flatten)]
+    pub view: View,
 }
 
 impl ProfileOptions {
@@ -124,6 +120,7 @@ impl ProfileOptions {
             frequency: self.frequency,
             budget_outranks_frequency: self.frequency.is_none() || self.run.budget.is_some(),
             by_address: self.addresses,
+            details: self.view.format.needs_details(),
             ..self.run.settings(self.collect.clone(), Wishes { pauses: gc, triggers: gc, allocations })
         }
     }

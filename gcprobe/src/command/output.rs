@@ -2,14 +2,15 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     os::unix::fs::fchown,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::target::credentials::Invoker;
+use super::say;
+use crate::{profile::Report, target::credentials::Invoker, view::View};
 
 pub enum Output {
     Stdout,
@@ -38,6 +39,28 @@ impl Output {
         let (file, is_placeholder) =
             opened.with_context(|| format!("cannot write to {path:?} (choose another --output)"))?;
         Ok(Self::File { file, path: path.into(), is_placeholder })
+    }
+
+    /// Refuses, before the run, what could not be written after it.
+    pub fn for_view(self, view: &View) -> Result<Self> {
+        let is_terminal = match &self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::File { file, .. } => file.is_terminal(),
+        };
+        ensure!(
+            !(is_terminal && view.format.is_binary()),
+            "that format is binary and would garble the terminal; give --output FILE, or a pipe"
+        );
+        ensure!(
+            view.stacks.is_none() || view.format.holds_one_kind_of_stacks(),
+            "--stacks is for a format that holds one kind of them; add --format folded, svg or pprof"
+        );
+        Ok(self)
+    }
+
+    pub fn write_report(self, view: &View, report: &Report) -> Result<()> {
+        view.remarks(report)?.iter().for_each(|remark| say(remark));
+        self.write(|sink| view.write(sink, report))
     }
 
     pub fn write(

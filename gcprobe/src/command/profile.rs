@@ -1,6 +1,6 @@
 //! `gcprobe --pid P` and `gcprobe -- CMD`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{
     options::ProfileOptions,
@@ -8,8 +8,9 @@ use super::{
     run::{self, Destination},
 };
 use crate::{
-    profile::{Listener, Report},
-    view::{self, Format},
+    profile::{Listener, Report, StackKind},
+    session::Section,
+    view::Format,
 };
 
 struct ReportFile<'a> {
@@ -19,14 +20,26 @@ struct ReportFile<'a> {
 
 /// Returns the exit status.
 pub fn run(options: &ProfileOptions) -> Result<u8> {
-    run::run(&options.run, &options.settings(), |invoker| {
-        Ok(ReportFile { options, output: Output::open(options.run.output.as_deref(), invoker)? })
+    let settings = options.settings();
+    let needed = options.view.stacks.map(|kind| match kind {
+        StackKind::Cpu => (Section::Cpu, "cpu"),
+        StackKind::Alloc => (Section::Alloc, "alloc"),
+        StackKind::Triggers => (Section::Gc, "gc"),
+    });
+    if let Some((_, name)) = needed.filter(|(section, _)| !settings.sections.contains(section)) {
+        bail!("those --stacks would not be measured; add {name} to --collect");
+    }
+    run::run(&options.run, &settings, |invoker| {
+        Ok(ReportFile {
+            options,
+            output: Output::open(options.run.output.as_deref(), invoker)?.for_view(&options.view)?,
+        })
     })
 }
 
 impl Destination for ReportFile<'_> {
     fn owns_stdout(&self) -> bool {
-        self.options.format != Format::Text && self.options.run.output.is_none()
+        self.options.view.format != Format::Text && self.options.run.output.is_none()
     }
 
     fn is_live(&self) -> bool {
@@ -38,6 +51,6 @@ impl Destination for ReportFile<'_> {
     }
 
     fn finish(self, report: &Report) -> Result<()> {
-        self.output.write(|sink| view::write(sink, report, self.options.format, self.options.top as usize))
+        self.output.write_report(&self.options.view, report)
     }
 }

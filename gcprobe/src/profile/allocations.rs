@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::{
+    details::Unit,
     report::{Allocations, Amount, Class},
     sites::{Sites, ranked},
 };
@@ -52,6 +53,15 @@ impl AllocationSums {
             (None, Some(calls)) => calls.section(has_cpu_samples),
             (None, None) => None,
         }
+    }
+
+    /// The stacks behind that section's sites, and what they add up to.
+    pub fn stacks(&self) -> Option<(&Sites, Unit, u64)> {
+        Some(match (&self.objects, &self.calls) {
+            (Some(objects), _) => (&objects.sites, Unit::Bytes, objects.section().bytes?),
+            (None, Some(calls)) if calls.is_exact() => (&calls.by_bytes, Unit::Bytes, calls.bytes),
+            (None, calls) => calls.as_ref().map(|calls| (&calls.by_cpu, Unit::Samples, calls.samples))?,
+        })
     }
 }
 
@@ -110,8 +120,12 @@ impl Calls {
         }
     }
 
+    fn is_exact(&self) -> bool {
+        self.inexact & self.called == 0
+    }
+
     fn section(&self, has_cpu_samples: bool) -> Option<Allocations> {
-        if self.inexact & self.called == 0 {
+        if self.is_exact() {
             return Some(by_bytes(&self.by_bytes, self.bytes, Vec::new()));
         }
         let samples = |share: f64| Amount::Samples {

@@ -21,7 +21,7 @@ pub struct GcSums {
     kinds: Table,
     concurrent: Table,
     phases: Table,
-    triggers: Option<Sites>,
+    pub triggers: Option<Sites>,
     heap: Option<HeapUse>,
     /// Bytes, and the nanoseconds in which they were allocated.
     growth: (u64, u64),

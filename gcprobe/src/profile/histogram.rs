@@ -43,9 +43,13 @@ impl Histogram {
         self.sum_ns = self.sum_ns.saturating_add(value_ns);
     }
 
-    /// By nearest rank.
     fn percentile(&self, percent: u64) -> Option<u64> {
-        let mut left = (self.count * percent).div_ceil(100);
+        self.quantile(percent * 10_000)
+    }
+
+    /// By nearest rank.
+    pub fn quantile(&self, parts_per_million: u64) -> Option<u64> {
+        let mut left = (u128::from(self.count) * u128::from(parts_per_million)).div_ceil(1_000_000) as u64;
         if left == self.count {
             return (self.count > 0).then_some(self.max_ns);
         }

@@ -7,6 +7,7 @@ use super::{
     cpu::CpuSums,
     gc::{Context, GcSums},
     report::{Sections, Worst},
+    sites::Sites,
 };
 use crate::event::{Event, Measure};
 
@@ -17,7 +18,7 @@ pub struct Measurements {
     gc: Option<GcSums>,
     cpu: Option<CpuSums>,
     allocator: Option<AllocatorSums>,
-    allocations: AllocationSums,
+    pub allocations: AllocationSums,
 }
 
 impl Measurements {
@@ -73,6 +74,10 @@ impl Measurements {
                 .map(|sums| sums.section(cpu.and_then(CpuSums::allocator_share))),
             allocations,
         }
+    }
+
+    pub fn triggers(&self) -> Option<&Sites> {
+        self.gc.as_ref()?.triggers.as_ref()
     }
 
     pub fn notes(&self) -> Vec<String> {

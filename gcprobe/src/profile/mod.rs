@@ -3,6 +3,7 @@
 mod allocations;
 mod allocator;
 mod cpu;
+mod details;
 mod gc;
 mod histogram;
 mod measurements;
@@ -15,6 +16,7 @@ mod utilisation;
 
 use std::collections::HashSet;
 
+pub use details::*;
 pub use gc::label;
 pub use histogram::Summary;
 pub use report::*;
@@ -40,6 +42,7 @@ pub struct Profile {
     notes: Vec<String>,
     seen_notes: HashSet<String>,
     lost_events: u64,
+    details: Option<DetailSums>,
 }
 
 struct ProcessProfile {
@@ -64,6 +67,11 @@ impl Profile {
         Self { by_address, ..Self::default() }
     }
 
+    /// Whether to keep single pauses, phases and whole stacks too, up to the limits in `docs/formats.md`.
+    pub fn with_details(self, is_wanted: bool) -> Self {
+        Self { details: is_wanted.then(DetailSums::new), ..self }
+    }
+
     pub fn add(&mut self, key: ProcessKey, event: Event) {
         let is_next = key.0 == self.processes.len();
         match (event, self.processes.get_mut(key.0)) {
@@ -76,6 +84,7 @@ impl Profile {
             (event, Some(process)) => {
                 process.measurements.add(&event);
                 process.timeline.add(&event);
+                self.details.iter_mut().for_each(|details| details.add(key, &event));
                 self.whole.iter_mut().for_each(|whole| whole.add(&event));
             }
             (_, None) => {}
@@ -120,7 +129,7 @@ impl Profile {
                 self.lost_events
             ));
         }
-        Report {
+        let report = Report {
             schema: SCHEMA,
             duration_ns,
             lost_events: self.lost_events,
@@ -129,7 +138,11 @@ impl Profile {
             target: target.unwrap_or_default(),
             sections: whole.sections(gc_watched_ns, worst),
             processes,
-        }
+            details: None,
+        };
+        let details =
+            self.details.as_ref().map(|sums| sums.details(&report, whole, self.began_ns.unwrap_or(0)));
+        Report { details, ..report }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Summary;
+use super::{Details, Summary};
 use crate::event::{Frame, Name};
 
 #[derive(Serialize)]
@@ -16,6 +16,9 @@ pub struct Report {
     #[serde(flatten)]
     pub sections: Sections,
     pub processes: Vec<ProcessReport>,
+    /// Only from a profile that was told to keep them.
+    #[serde(skip)]
+    pub details: Option<Details>,
 }
 
 #[derive(Serialize)]

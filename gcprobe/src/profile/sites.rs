@@ -14,8 +14,8 @@ const STACKS_SHOWN: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct Sites {
-    tree: CallTree,
-    weights: HashMap<Node, f64>,
+    pub tree: CallTree,
+    pub weights: HashMap<Node, f64>,
     pub total: f64,
 }
 
@@ -29,10 +29,18 @@ pub fn ranked<Key: Ord + Hash>(weights: impl IntoIterator<Item = (Key, f64)>) ->
 }
 
 impl Sites {
+    pub fn up_to(nodes: usize) -> Self {
+        Self { tree: CallTree::up_to(nodes), ..Self::default() }
+    }
+
     pub fn add(&mut self, stack: &Stack, weight: f64) {
         let unknown = [Frame::native("[unknown caller]".into())];
         let frames = Some(stack.of_program()).filter(|frames| !frames.is_empty()).unwrap_or(&unknown);
-        if let Some(node) = self.tree.add(frames, stack.cut) {
+        self.add_frames(frames, stack.cut, weight);
+    }
+
+    pub fn add_frames(&mut self, frames: &[Frame], cut: bool, weight: f64) {
+        if let Some(node) = self.tree.add(frames, cut) {
             *self.weights.entry(node).or_default() += weight;
             self.total += weight;
         }

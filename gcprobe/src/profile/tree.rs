@@ -12,8 +12,17 @@ const CUT: &str = "[cut]";
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Node(u32);
 
+impl Node {
+    /// Its place among [`CallTree::nodes`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct CallTree {
+    /// In place of [`MOST_NODES`].
+    limit: Option<usize>,
     frames: Vec<Frame>,
     frame_ids: HashMap<Frame, u32>,
     /// Each node's caller and frame.
@@ -22,10 +31,22 @@ pub struct CallTree {
 }
 
 impl CallTree {
+    pub fn up_to(nodes: usize) -> Self {
+        Self { limit: Some(nodes), ..Self::default() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.nodes.len() >= self.limit.unwrap_or(MOST_NODES)
+    }
+
+    /// Each one's caller, which comes before it, and its frame.
+    pub fn nodes(&self) -> impl Iterator<Item = (Option<Node>, &Frame)> {
+        self.nodes.iter().map(|&(caller, frame)| (caller, &self.frames[frame as usize]))
+    }
+
     /// `frames` has the innermost first. A stack that is cut gets a root that says so.
     pub fn add(&mut self, frames: &[Frame], cut: bool) -> Option<Node> {
-        let is_full = self.nodes.len() >= MOST_NODES;
-        let whole = self.descend(frames, cut, !is_full);
+        let whole = self.descend(frames, cut, !self.is_full());
         whole.or_else(|| self.descend(&frames[..frames.len().min(FRAMES_KEPT_WHEN_FULL)], true, true))
     }
 

@@ -53,6 +53,8 @@ pub struct Settings {
     /// Whether the budget may lower the frequency.
     pub budget_outranks_frequency: bool,
     pub by_address: bool,
+    /// Whether the profile keeps single pauses and whole stacks.
+    pub details: bool,
 }
 
 pub struct Session {
@@ -94,7 +96,8 @@ impl Session {
         let Loaded { kernel, events: mut ring, alarms, ration_alarms } = Kernel::load()?;
         let (kernel, spending) = (Arc::new(kernel), Arc::<Spending>::default());
         let mut binaries = Binaries::default();
-        let mut stream = Stream::new(Profile::new(settings.by_address), listeners);
+        let mut stream =
+            Stream::new(Profile::new(settings.by_address).with_details(settings.details), listeners);
         let calibration = Calibration::measure(&kernel, &mut ring, &mut binaries)?;
         tracing::debug!("{:?}, {:?}", kernel.mechanism, calibration.prices);
 

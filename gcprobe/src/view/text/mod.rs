@@ -24,18 +24,7 @@ const TEXT_COLUMNS: [&str; 5] = ["CALLED BY", "HOTTEST LINE", "LINE", "SET OFF B
 
 pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result<()> {
     let mut page = Page { output, top, resolution_ns: report.probe.resolution_ns };
-    let others = match report.processes.len() {
-        0 | 1 => String::new(),
-        all => format!(" and {} more", all - 1),
-    };
-    writeln!(
-        page.output,
-        "{}, pid {}{others}, {}, probe cost {}\n",
-        title(&report.target),
-        report.target.pid,
-        run_time(report.duration_ns),
-        percent(report.probe.cost)
-    )?;
+    writeln!(page.output, "{}\n", headline(report))?;
     writeln!(page.output, "{}\n", verdict::sentences(report).join("\n"))?;
     if report.processes.len() > 1 {
         page.processes(&report.processes)?;
@@ -48,11 +37,25 @@ pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result
     report.notes.iter().try_for_each(|note| writeln!(page.output, "Note: {}", printable(note)))
 }
 
+pub(super) fn headline(report: &Report) -> String {
+    let others = match report.processes.len() {
+        0 | 1 => String::new(),
+        all => format!(" and {} more", all - 1),
+    };
+    format!(
+        "{}, pid {}{others}, {}, probe cost {}",
+        title(&report.target),
+        report.target.pid,
+        run_time(report.duration_ns),
+        percent(report.probe.cost)
+    )
+}
+
 fn run_time(ns: u64) -> String {
     if ns < 1_000_000_000 { duration(ns) } else { format!("{:.1} s", ns as f64 / 1e9) }
 }
 
-fn title(target: &Target) -> String {
+pub(super) fn title(target: &Target) -> String {
     let runtime = describe(&target.runtime, target.implementation.as_deref(), target.version.as_deref());
     let collector =
         target.collector.as_ref().map(|collector| format!(", {}", printable(collector))).unwrap_or_default();
