@@ -3,11 +3,13 @@
 //! Times are of the kernel's monotonic clock.
 
 mod operation;
+mod phases;
 mod stack;
 
 use std::sync::Arc;
 
 pub use operation::Operation;
+pub use phases::{DomainPause, NestedPhase, PhaseTree};
 pub use stack::{Frame, Location, Place, Purpose, Stack, StackSeen};
 
 pub type Name = Arc<str>;
@@ -47,6 +49,16 @@ pub enum Event {
     Stall(Interval),
     /// A part of a pause.
     Phase(Interval),
+    /// Comes when the outermost one has ended.
+    Phases(PhaseTree),
+    /// One domain stood still. It comes before the `Pause` that it is part of.
+    DomainPause(DomainPause),
+    /// So many more of something that the runtime counts, such as `words promoted`.
+    Counted {
+        name: Name,
+        amount: u64,
+        time_ns: u64,
+    },
     Collection(Collection),
     Stack(StackSeen),
     Allocated {

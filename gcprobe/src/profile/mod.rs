@@ -7,6 +7,7 @@ mod details;
 mod gc;
 mod histogram;
 mod measurements;
+mod phases;
 mod report;
 mod sites;
 mod stream;
@@ -19,6 +20,7 @@ use std::collections::HashSet;
 pub use details::*;
 pub use gc::label;
 pub use histogram::Summary;
+pub use phases::{DomainRow, PhaseRow};
 pub use report::*;
 pub use stream::{Listener, Stream};
 
