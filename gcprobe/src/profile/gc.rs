@@ -4,7 +4,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     histogram::Histogram,
-    report::{Amount, Gc, HeapUse, Named, Worst},
+    phases::PhaseSums,
+    report::{Amount, Counter, Gc, HeapUse, Named, Worst},
     share,
     sites::Sites,
 };
@@ -21,6 +22,8 @@ pub struct GcSums {
     kinds: Table,
     concurrent: Table,
     phases: Table,
+    nested: PhaseSums,
+    counters: BTreeMap<Name, u64>,
     pub triggers: Option<Sites>,
     heap: Option<HeapUse>,
     /// Bytes, and the nanoseconds in which they were allocated.
@@ -48,6 +51,17 @@ impl GcSums {
             }
             Event::Stall(Interval { name, span, .. }) => note(&mut self.stalls, name, span.duration_ns),
             Event::Phase(Interval { name, span, .. }) => note(&mut self.phases, name, span.duration_ns),
+            Event::Phases(tree) => {
+                self.nested.add_tree(tree);
+                for phase in tree.phases.iter().filter(|phase| tree.whole || phase.depth == 0) {
+                    note(&mut self.phases, &phase.name, phase.span.duration_ns);
+                }
+            }
+            Event::DomainPause(pause) => self.nested.add_pause(pause),
+            Event::Counted { name, amount, .. } => {
+                let total = self.counters.entry(name.clone()).or_default();
+                *total = total.saturating_add(*amount);
+            }
             Event::Collection(collection) => {
                 note(&mut self.kinds, &collection.kind, collection.paused_ns);
                 if collection.concurrent {
@@ -103,6 +117,13 @@ impl GcSums {
             kinds: longest_first(&self.kinds, Name::to_string),
             concurrent_cycles: longest_first(&self.concurrent, Name::to_string),
             phases: longest_first(&self.phases, Name::to_string),
+            phase_tree: self.nested.tree(),
+            domains: self.nested.domains(),
+            counters: self
+                .counters
+                .iter()
+                .map(|(name, &total)| Counter { name: name.clone(), total })
+                .collect(),
             triggers: self.triggers.as_ref().map(triggers),
             worst: context.worst,
         }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Details, Summary};
+use super::{DomainRow, PhaseRow};
 use crate::event::{Frame, Name};
 
 #[derive(Serialize)]
@@ -72,9 +73,19 @@ pub struct Gc {
     /// From start to end, by kind.
     pub concurrent_cycles: Vec<Named>,
     pub phases: Vec<Named>,
+    /// Each phase is followed by those inside it.
+    pub phase_tree: Vec<PhaseRow>,
+    pub domains: Vec<DomainRow>,
+    pub counters: Vec<Counter>,
     pub triggers: Option<Vec<Site>>,
     #[serde(flatten)]
     pub worst: Worst,
+}
+
+#[derive(Serialize)]
+pub struct Counter {
+    pub name: Name,
+    pub total: u64,
 }
 
 /// Bytes in use around collections.

@@ -13,7 +13,14 @@ const LONGEST_SHOWN: usize = 5;
 impl<Output: Write> Page<'_, Output> {
     pub(super) fn gc(&mut self, gc: &Gc) -> io::Result<()> {
         self.summaries("GC PAUSES", &gc.causes)?;
-        self.summaries("PARTS OF THOSE PAUSES", &gc.phases)?;
+        self.domains(&gc.domains)?;
+        if gc.phase_tree.is_empty() {
+            self.summaries("PARTS OF THOSE PAUSES", &gc.phases)?;
+        }
+        self.phase_tree(&gc.phase_tree)?;
+        let counters =
+            gc.counters.iter().map(|counter| [printable(&counter.name), counter.total.to_string()]);
+        self.table(["THE RUNTIME'S COUNTERS", "TOTAL"], counters)?;
         self.summaries("WAITS OF SINGLE THREADS", &gc.stalls)?;
         self.summaries("CONCURRENT CYCLES", &gc.concurrent_cycles)?;
         self.summaries("STOPS THAT WERE NOT GC", &gc.other_stops)?;

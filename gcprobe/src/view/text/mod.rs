@@ -4,6 +4,7 @@ mod allocations;
 mod allocator;
 mod cpu;
 mod gc;
+mod phases;
 mod quantize;
 
 use std::{

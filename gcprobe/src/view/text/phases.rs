@@ -29,7 +29,8 @@ impl<Output: Write> Page<'_, Output> {
                 marked(row.self_ns.map(duration), row.exact),
             ]
         };
-        let title = if rows.iter().all(|row| row.exact) { "PHASES" } else { "PHASES (~ estimated from bursts)" };
+        let title =
+            if rows.iter().all(|row| row.exact) { "PHASES" } else { "PHASES (~ estimated from bursts)" };
         let cells: Vec<_> = shown.into_iter().chain(hidden).map(cells).collect();
         let written = self.table([title, "COUNT", "TOTAL", "SELF"], cells.into_iter());
         self.top = top;
