@@ -1,9 +1,11 @@
 //! Ways to show a report. None of them computes a figure of its own.
 
 mod folded;
+mod html;
 mod perfetto;
 mod pprof;
 mod progress;
+mod svg;
 mod text;
 mod trace;
 mod verdict;
@@ -22,8 +24,12 @@ use crate::profile::{Details, Report, StackKind, Stacks, Unit};
 pub enum Format {
     Text,
     Json,
+    /// One page with charts, which works offline
+    Html,
     /// A line for each stack, for flame graph tools
     Folded,
+    /// A flame graph
+    Svg,
     /// Stacks for `go tool pprof`, Pyroscope and Parca
     Pprof,
     /// A time line for ui.perfetto.dev
@@ -41,7 +47,7 @@ impl Format {
     }
 
     pub fn holds_one_kind_of_stacks(self) -> bool {
-        matches!(self, Self::Folded | Self::Pprof)
+        matches!(self, Self::Folded | Self::Svg | Self::Pprof)
     }
 }
 
@@ -68,6 +74,8 @@ impl View {
                 serde_json::to_writer_pretty(&mut *output, report)?;
                 writeln!(output)
             }
+            Format::Html => html::write(output, report, details(report)?, self.top as usize),
+            Format::Svg => svg::write(output, report, self.stacks(report)?),
             Format::Folded => folded::write(output, self.stacks(report)?),
             Format::Pprof => pprof::write(output, report, self.stacks(report)?),
             Format::Perfetto => perfetto::write(output, report, details(report)?),

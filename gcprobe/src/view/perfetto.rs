@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     event::Span,
-    profile::{Details, History, Reading, Report, Role, Stop, Target, label},
+    profile::{Details, History, Owner, Reading, Report, Role, Stop, Target, label},
 };
 
 /// Tracks that are not a thread's own get ids above the kernel's highest.
@@ -83,17 +83,28 @@ impl<Output: Write> Trace<'_, Output> {
         }
         let mut previous = None;
         for track in &history.tracks {
-            let tid = self.track(track.thread.filter(|_| track.thread != previous), &track.name)?;
-            previous = track.thread;
+            let tid = match track.owner {
+                Owner::Thread(thread) if previous != Some(track.owner) => {
+                    self.track(Some(thread), &track.name)?
+                }
+                _ => self.track(None, &track.name)?,
+            };
+            previous = Some(track.owner);
             for slice in &track.slices {
                 let category = match slice.role {
                     Role::Cycle => "cycle",
                     Role::OtherStop => "other_stop",
                     Role::Stall => "stall",
+                    Role::DomainPause => "domain_pause",
                     Role::Phase => "phase",
                 };
-                self.slice(tid, category, &slice.name, slice.span, Value::Null)?;
+                let args = slice.remark.as_ref().map(|remark| json!({ "remark": printable(remark) }));
+                self.slice(tid, category, &slice.name, slice.span, args.unwrap_or_default())?;
             }
+        }
+        for (name, points) in &history.counters {
+            let name = printable(name);
+            points.iter().try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
         }
         for Reading { span, heap } in &history.heap {
             if let Some((rate, (_, over_ns))) = heap.allocation_rate().zip(heap.growth) {

@@ -2,7 +2,7 @@
 
 use crate::{
     event::RuntimeIdentity,
-    profile::{Allocator, FrameRow},
+    profile::{Allocator, FrameRow, PhaseRow, Unit},
 };
 
 /// Text from a target, with whatever a terminal would obey or hide spelled out.
@@ -76,6 +76,29 @@ pub fn percent(share: f64) -> String {
 
 pub fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An estimate gets a tilde.
+pub fn marked(figure: Option<String>, is_exact: bool) -> String {
+    figure.map_or("-".into(), |figure| format!("{}{figure}", if is_exact { "" } else { "~" }))
+}
+
+/// Its count, total time and own time.
+pub fn phase_figures(row: &PhaseRow) -> [String; 3] {
+    let is_counted = row.exact || row.depth == 0;
+    [
+        marked(Some(row.count.to_string()), is_counted),
+        marked(Some(duration(row.total_ns)), is_counted),
+        marked(row.self_ns.map(duration), row.exact),
+    ]
+}
+
+pub fn amount(amount: u64, unit: Unit) -> String {
+    match unit {
+        Unit::Samples => count(amount, "sample"),
+        Unit::Bytes => bytes(amount),
+        Unit::Collections => count(amount, "collection"),
+    }
 }
 
 /// Such as `HotSpot 17.0.15`.

@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::{
+    counters::{Counters, Points},
     longest::Longest,
-    tracks::{self, Role, Slice, Track},
+    tracks::{self, Owner, Role, Slice, Track},
 };
 use crate::{
-    event::{Collection, Event, Frame, Heap, Interval, Name, Pause, ProcessKey, Purpose, Span, StackSeen},
+    event::{
+        Collection, DomainPause, Event, Frame, Heap, Interval, Name, Pause, PhaseTree, ProcessKey, Purpose,
+        Span, StackSeen,
+    },
     profile::{FrameRow, LongPause, ProcessReport},
 };
 
@@ -25,6 +29,7 @@ pub struct History {
     pub pauses: Vec<Stop>,
     pub heap: Vec<Reading>,
     pub tracks: Vec<Track>,
+    pub counters: Vec<(Name, Points)>,
 }
 
 pub struct Stop {
@@ -60,7 +65,9 @@ impl History {
 pub struct Chronicle {
     pauses: Longest<(ProcessKey, Pause)>,
     collections: Longest<(ProcessKey, Collection)>,
-    intervals: Longest<(ProcessKey, Role, Interval)>,
+    intervals: Longest<(ProcessKey, Owner, Slice)>,
+    counters: Counters,
+    domain_pause: Name,
     /// By the start of the pause, which may come later.
     triggers: HashMap<(ProcessKey, u64), Frame>,
     thread_names: HashMap<(ProcessKey, u32), Name>,
@@ -72,14 +79,16 @@ impl Chronicle {
             pauses: Longest::new(MOST_PAUSES),
             collections: Longest::new(MOST_COLLECTIONS),
             intervals: Longest::new(MOST_INTERVALS),
+            counters: Counters::default(),
+            domain_pause: "pause".into(),
             triggers: HashMap::default(),
             thread_names: HashMap::default(),
         }
     }
 
     pub fn add(&mut self, key: ProcessKey, event: &Event) {
-        let mut keep = |role, interval: &Interval| {
-            self.intervals.add(interval.span.duration_ns, (key, role, interval.clone()))
+        let mut keep = |role, Interval { name, span, thread }: &Interval| {
+            self.intervals.add(span.duration_ns, (key, Owner::Thread(*thread), Slice::new(role, name, *span)))
         };
         match event {
             Event::Pause(pause) => self.pauses.add(pause.span.duration_ns, (key, pause.clone())),
@@ -87,6 +96,12 @@ impl Chronicle {
             Event::Phase(interval) => keep(Role::Phase, interval),
             Event::Stall(interval) => keep(Role::Stall, interval),
             Event::OtherStop(interval) => keep(Role::OtherStop, interval),
+            Event::Phases(tree) => self.add_phases(key, tree),
+            Event::DomainPause(DomainPause { domain, span, .. }) => {
+                let slice = Slice::new(Role::DomainPause, &self.domain_pause, *span);
+                self.intervals.add(span.duration_ns, (key, Owner::Domain(*domain), slice))
+            }
+            Event::Counted { name, amount, time_ns } => self.counters.add(key, name, *amount, *time_ns),
             Event::Thread { thread, name } if self.thread_names.len() < MOST_THREAD_NAMES => {
                 self.thread_names.insert((key, *thread), name.clone());
             }
@@ -96,6 +111,20 @@ impl Chronicle {
                 self.triggers.extend(stack.of_program().first().map(|site| ((key, *ns), site.clone())))
             }
             _ => {}
+        }
+    }
+
+    fn add_phases(&mut self, key: ProcessKey, tree: &PhaseTree) {
+        let owner = tree.domain.map_or(Owner::Thread(tree.thread), Owner::Domain);
+        for phase in &tree.phases {
+            let gap = (!tree.whole && phase.depth == 0).then_some("inner phases not all watched");
+            let remarks: Vec<&str> = phase.remarks.iter().map(String::as_str).chain(gap).collect();
+            let slice = Slice {
+                depth: phase.depth as usize,
+                remark: (!remarks.is_empty()).then(|| remarks.join("; ").into()),
+                ..Slice::new(Role::Phase, &phase.name, phase.span)
+            };
+            self.intervals.add(phase.span.duration_ns, (key, owner, slice));
         }
     }
 
@@ -114,10 +143,9 @@ impl Chronicle {
     pub fn histories(&self, processes: &[ProcessReport], began_ns: u64) -> Vec<History> {
         let in_run = |span: Span| Span { start_ns: span.start_ns.saturating_sub(began_ns), ..span };
         let mut histories: Vec<History> = processes.iter().map(|_| History::default()).collect();
-        let mut slices: BTreeMap<(usize, Option<u32>), Vec<Slice>> = BTreeMap::new();
-        let mut place = |key: &ProcessKey, thread, role, name: &Name, span| {
-            let slice = Slice { role, name: name.clone(), span: in_run(span), depth: 0 };
-            slices.entry((key.0, thread)).or_default().push(slice)
+        let mut slices: BTreeMap<(usize, Owner), Vec<Slice>> = BTreeMap::new();
+        let mut place = |key: &ProcessKey, owner, slice: Slice| {
+            slices.entry((key.0, owner)).or_default().push(Slice { span: in_run(slice.span), ..slice })
         };
         let stopping: Name = "time to safepoint".into();
         for (key, pause) in self.pauses.items() {
@@ -126,7 +154,8 @@ impl Chronicle {
             history.pauses.push(Stop { pause: Pause { span, ..pause.clone() }, trigger });
             history.heap.extend(pause.heap.map(|heap| Reading { span, heap }));
             if let Some(duration_ns) = pause.stopping_ns {
-                place(key, Some(pause.thread), Role::Phase, &stopping, Span { duration_ns, ..pause.span });
+                let slice = Slice::new(Role::Phase, &stopping, Span { duration_ns, ..pause.span });
+                place(key, Owner::Thread(pause.thread), slice);
             }
         }
         // Pauses are at least as frequent as collections, so their readings are preferred.
@@ -135,18 +164,23 @@ impl Chronicle {
             let heap = heap.filter(|_| !has_readings[key.0]);
             histories[key.0].heap.extend(heap.map(|heap| Reading { span: in_run(*span), heap }));
             if *concurrent {
-                place(key, None, Role::Cycle, kind, *span);
+                place(key, Owner::Process, Slice::new(Role::Cycle, kind, *span));
             }
         }
-        for (key, role, Interval { name, span, thread, .. }) in self.intervals.items() {
-            place(key, Some(*thread), *role, name, *span);
+        self.intervals.items().for_each(|(key, owner, slice)| place(key, *owner, slice.clone()));
+        for ((index, owner), slices) in slices {
+            let name = match owner {
+                Owner::Process => "Concurrent cycles".into(),
+                Owner::Domain(domain) => format!("Domain {domain}").into(),
+                Owner::Thread(thread) => {
+                    let known = self.thread_names.get(&(ProcessKey(index), thread));
+                    known.cloned().unwrap_or_else(|| format!("Thread {thread}").into())
+                }
+            };
+            histories[index].tracks.extend(tracks::nest(&name, owner, slices));
         }
-        for ((index, thread), slices) in slices {
-            let name = thread.map_or("Concurrent cycles".into(), |thread| {
-                let known = self.thread_names.get(&(ProcessKey(index), thread));
-                known.cloned().unwrap_or_else(|| format!("Thread {thread}").into())
-            });
-            histories[index].tracks.extend(tracks::nest(&name, thread, slices));
+        for (index, name, points) in self.counters.each(began_ns) {
+            histories[index].counters.push((name, points));
         }
         for history in &mut histories {
             history.pauses.sort_by_key(|stop| stop.pause.span.start_ns);

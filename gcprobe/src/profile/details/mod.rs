@@ -1,6 +1,7 @@
 //! What the graphical formats need beyond the sums: single pauses, phases and whole stacks.
 
 mod chronicle;
+mod counters;
 mod longest;
 mod spread;
 mod stacks;
@@ -9,7 +10,7 @@ mod tracks;
 pub use chronicle::{History, Reading, Stop};
 pub use spread::Spread;
 pub use stacks::{FlameBox, StackKind, Stacks, Unit};
-pub use tracks::{Role, Slice, Track};
+pub use tracks::{Owner, Role, Slice};
 
 use self::{chronicle::Chronicle, spread::SpreadSums};
 use super::{Report, measurements::Measurements, sites::Sites};

@@ -21,6 +21,14 @@ pub enum StackKind {
 }
 
 impl StackKind {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU",
+            Self::Alloc => "Allocation",
+            Self::Triggers => "GC triggers",
+        }
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Cpu => "CPU",

@@ -13,29 +13,46 @@ pub enum Role {
     Cycle,
     OtherStop,
     Stall,
+    DomainPause,
     Phase,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    Process,
+    Domain(u32),
+    Thread(u32),
+}
+
+#[derive(Clone)]
 pub struct Slice {
     pub role: Role,
     pub name: Name,
     pub span: Span,
     /// How many slices of its track enclose it.
     pub depth: usize,
+    /// What came of it.
+    pub remark: Option<Name>,
+}
+
+impl Slice {
+    pub fn new(role: Role, name: &Name, span: Span) -> Self {
+        Self { role, name: name.clone(), span, depth: 0, remark: None }
+    }
 }
 
 pub struct Track {
     pub name: Name,
-    /// `None` for what belongs to the whole process.
-    pub thread: Option<u32>,
+    pub owner: Owner,
     /// By start, the outer before the inner.
     pub slices: Vec<Slice>,
 }
 
 /// One track, and further ones for slices that overlap others without lying within them.
-pub fn nest(name: &Name, thread: Option<u32>, mut slices: Vec<Slice>) -> Vec<Track> {
-    // Of equal spans, a name such as `minor` encloses `minor/roots`.
-    slices.sort_by_key(|slice| (slice.span.start_ns, Reverse(slice.span.duration_ns), slice.name.len()));
+pub fn nest(name: &Name, owner: Owner, mut slices: Vec<Slice>) -> Vec<Track> {
+    // Between equal spans, the depth that the runtime gave decides.
+    slices
+        .sort_by_key(|slice| (slice.span.start_ns, Reverse(slice.span.duration_ns), slice.role, slice.depth));
     let mut tracks = Vec::new();
     while !slices.is_empty() {
         let is_last = tracks.len() + 1 == MOST_TRACKS_A_THREAD;
@@ -50,7 +67,7 @@ pub fn nest(name: &Name, thread: Option<u32>, mut slices: Vec<Slice>) -> Vec<Tra
                 slices.push(slice);
             }
         }
-        tracks.push(Track { name: name.clone(), thread, slices: nested });
+        tracks.push(Track { name: name.clone(), owner, slices: nested });
     }
     tracks
 }
@@ -61,17 +78,12 @@ mod tests {
 
     #[test]
     fn what_does_not_nest_gets_another_track() {
-        let slice = |(start_ns, end_ns)| Slice {
-            role: Role::Phase,
-            name: "phase".into(),
-            span: Span::between(start_ns, end_ns),
-            depth: 0,
-        };
+        let slice = |(from, to)| Slice::new(Role::Phase, &"phase".into(), Span::between(from, to));
         let slices = [(2, 3), (0, 4), (4, 9), (8, 12), (0, 10), (10, 11)].map(slice).into();
         let layout = |track: &Track| -> Vec<_> {
             track.slices.iter().map(|slice| (slice.span.start_ns, slice.depth)).collect()
         };
-        let tracks: Vec<_> = nest(&"main".into(), Some(1), slices).iter().map(layout).collect();
+        let tracks: Vec<_> = nest(&"main".into(), Owner::Process, slices).iter().map(layout).collect();
         assert_eq!(tracks, [vec![(0, 0), (0, 1), (2, 2), (4, 1), (10, 0)], vec![(8, 0)]]);
     }
 }

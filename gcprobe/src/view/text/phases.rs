@@ -5,12 +5,8 @@ use std::io::{self, Write};
 use super::Page;
 use crate::{
     profile::{DomainRow, PhaseRow},
-    view::words::{duration, printable},
+    view::words::{duration, marked, phase_figures, printable},
 };
-
-fn marked(figure: Option<String>, is_exact: bool) -> String {
-    figure.map_or("-".into(), |figure| format!("{}{figure}", if is_exact { "" } else { "~" }))
-}
 
 impl<Output: Write> Page<'_, Output> {
     /// A tree cut after its first rows would hide whole branches, so `--top` keeps the longest phases.
@@ -21,13 +17,8 @@ impl<Output: Write> Page<'_, Output> {
         let (shown, hidden): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.total_ns >= least_ns);
         let top = std::mem::replace(&mut self.top, shown.len());
         let cells = |row: &PhaseRow| {
-            let is_counted = row.exact || row.depth == 0;
-            [
-                format!("{}{}", "  ".repeat(row.depth), printable(&row.name)),
-                marked(Some(row.count.to_string()), is_counted),
-                marked(Some(duration(row.total_ns)), is_counted),
-                marked(row.self_ns.map(duration), row.exact),
-            ]
+            let [count, total, own] = phase_figures(row);
+            [format!("{}{}", "  ".repeat(row.depth), printable(&row.name)), count, total, own]
         };
         let title =
             if rows.iter().all(|row| row.exact) { "PHASES" } else { "PHASES (~ estimated from bursts)" };

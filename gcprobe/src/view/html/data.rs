@@ -1,0 +1,158 @@
+//! What the charts draw. `page/data.js` gives the same types to the scripts.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use crate::{
+    event::{Name, Span},
+    profile::{Details, History, Reading, Report, Role, Stacks, Stop, Unit, label},
+    view::{
+        svg::shade,
+        words::{frame, printable},
+    },
+};
+
+/// Of the `--series-` colours, the last is for what is no GC pause.
+const PAUSE_COLOURS: usize = 6;
+const OTHER_SERIES: [&str; 2] = ["waits of single threads", "stops that were not GC"];
+
+/// Lists in place of objects keep the file small.
+#[derive(Serialize)]
+pub struct Data {
+    end: u64,
+    /// A name and a colour.
+    series: Vec<(String, usize)>,
+    /// Whatever else is an index points into this.
+    texts: Vec<String>,
+    processes: Vec<Process>,
+    /// From, to, and a count for each series of pauses.
+    bins: Vec<(f64, f64, Vec<u64>)>,
+    percentiles: Vec<(f64, u64)>,
+    utilisation: Vec<(u64, f64)>,
+    flames: Vec<Flame>,
+}
+
+/// Start, length, series, name and trigger.
+type Mark = (u64, u64, usize, usize, Option<usize>);
+
+#[derive(Serialize)]
+struct Process {
+    pid: i32,
+    marks: Vec<Mark>,
+    cycles: Vec<(u64, u64)>,
+    /// Start, length, and bytes before and after.
+    heap: Vec<[u64; 4]>,
+    /// Start, length, and bytes a second.
+    rates: Vec<[u64; 3]>,
+}
+
+#[derive(Serialize)]
+struct Flame {
+    unit: Unit,
+    /// Name, depth, start, total, own amount and shade; the root first.
+    boxes: Vec<(usize, usize, u64, u64, u64, usize)>,
+}
+
+/// The kinds of pause, the commonest first.
+pub struct Series<'a>(IndexSet<&'a Name>);
+
+impl<'a> Series<'a> {
+    pub fn of(details: &'a Details) -> Self {
+        let mut counts: BTreeMap<&Name, u64> = BTreeMap::new();
+        for (kind, count) in details.spread.bins.iter().flat_map(|bin| &bin.counts_by_kind) {
+            *counts.entry(kind).or_default() += count;
+        }
+        let mut kinds: Vec<&Name> = counts.keys().copied().collect();
+        kinds.sort_by_key(|kind| Reverse(counts[kind]));
+        Self(kinds.into_iter().collect())
+    }
+
+    /// The rarest kinds share the last one.
+    pub fn colour(&self, kind: &Name) -> usize {
+        self.0.get_index_of(kind).unwrap_or(0).min(PAUSE_COLOURS - 1)
+    }
+
+    fn len(&self) -> usize {
+        self.0.len().min(PAUSE_COLOURS)
+    }
+
+    fn legend(&self) -> Vec<(String, usize)> {
+        let is_shared = |colour| colour + 1 == PAUSE_COLOURS && self.0.len() > PAUSE_COLOURS;
+        let name =
+            |colour: usize| if is_shared(colour) { "other kinds".into() } else { printable(self.0[colour]) };
+        let others = OTHER_SERIES.map(|name| (name.into(), PAUSE_COLOURS));
+        (0..self.len()).map(|colour| (name(colour), colour)).chain(others).collect()
+    }
+}
+
+#[derive(Default)]
+struct Texts(IndexSet<String>);
+
+impl Texts {
+    fn index(&mut self, text: &str) -> usize {
+        self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.into()).0)
+    }
+}
+
+pub fn of(report: &Report, details: &Details) -> Data {
+    let (series, mut texts) = (Series::of(details), Texts::default());
+    let processes = report.processes.iter().zip(&details.histories);
+    let bins = details.spread.bins.iter().map(|bin| {
+        let mut counts = vec![0; series.len()];
+        bin.counts_by_kind.iter().for_each(|(kind, count)| counts[series.colour(kind)] += count);
+        (bin.from_ns, bin.to_ns, counts)
+    });
+    Data {
+        end: details.end_ns.max(1),
+        series: series.legend(),
+        processes: processes
+            .map(|(one, history)| process(one.target.pid, history, &series, &mut texts))
+            .collect(),
+        bins: bins.collect(),
+        percentiles: details.spread.percentiles.clone(),
+        utilisation: details.spread.utilisation.clone(),
+        flames: details.stacks.iter().map(|stacks| flame(stacks, &mut texts)).collect(),
+        texts: texts.0.iter().map(|text| printable(text)).collect(),
+    }
+}
+
+fn process(pid: i32, history: &History, series: &Series, texts: &mut Texts) -> Process {
+    let of_pause = |Stop { pause, trigger }: &Stop| {
+        let name = texts.index(&label(&pause.kind, pause.cause.as_ref()));
+        let trigger = trigger.as_ref().map(|site| texts.index(&frame(site)));
+        (pause.span.start_ns, pause.span.duration_ns, series.colour(&pause.kind), name, trigger)
+    };
+    let (mut marks, mut cycles): (Vec<Mark>, _) = (history.pauses.iter().map(of_pause).collect(), Vec::new());
+    for track in &history.tracks {
+        for slice in &track.slices {
+            let Span { start_ns, duration_ns } = slice.span;
+            let mut mark =
+                |other, name| marks.push((start_ns, duration_ns, series.len() + other, name, None));
+            match slice.role {
+                Role::Stall => mark(0, texts.index(&format!("{} on {}", slice.name, track.name))),
+                Role::OtherStop => mark(1, texts.index(&format!("{} (not GC)", slice.name))),
+                Role::Cycle => cycles.push((start_ns, duration_ns)),
+                Role::DomainPause | Role::Phase => {}
+            }
+        }
+    }
+    let reading =
+        |Reading { span, heap }: &Reading| [span.start_ns, span.duration_ns, heap.before, heap.after];
+    let rate = |Reading { span, heap }: &Reading| {
+        let over_ns = heap.growth?.1.min(span.start_ns);
+        Some([span.start_ns - over_ns, over_ns, heap.allocation_rate()?])
+    };
+    let (heap, rates) =
+        (history.heap.iter().map(reading).collect(), history.heap.iter().filter_map(rate).collect());
+    Process { pid, marks, cycles, heap, rates }
+}
+
+fn flame(stacks: &Stacks, texts: &mut Texts) -> Flame {
+    let mut boxes = vec![(texts.index("all"), 0, 0, stacks.total, 0, 0)];
+    for one in stacks.flame() {
+        boxes.push((texts.index(one.name), one.depth + 1, one.start, one.total, one.own, shade(&one)));
+    }
+    Flame { unit: stacks.unit, boxes }
+}
