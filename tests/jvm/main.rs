@@ -1,5 +1,7 @@
 //! gcprobe on real JVMs, against their own logs.
 
+mod blame;
+mod details;
 mod names;
 mod pauses;
 mod stacks;

@@ -79,3 +79,30 @@ fn a_running_jvm_gives_the_pauses_since_attaching() {
     assert_eq!(2 * young, log.text.matches("Pause Young (Allocation Failure)").count());
     assert!(report["target"]["version"].as_str().unwrap().starts_with(&jdk.release.to_string()));
 }
+
+fn check_stripped(jdk: &Jdk) {
+    let scratch = Scratch::default();
+    let jdk = jdk.stripped_copy(&scratch);
+    for &collector in collectors(&jdk) {
+        let case = format!("{collector} on stripped JDK {}", jdk.release);
+        let report = Gcprobe::launch(&[], &garbage(&scratch, &jdk, collector));
+        assert_agreement(&report, &Log::read(&scratch.path("log"), 0), &case);
+        assert!(report["target"]["collector"].as_str().unwrap().starts_with(collector), "{case}");
+        assert!(report["gc"]["causes"].to_string().contains("(System.gc())"), "{case}: {}", report["gc"]);
+        assert!(
+            report.has_note("is stripped")
+                && report["allocations"].is_null()
+                && report["gc"]["triggers"].is_null()
+        );
+    }
+}
+
+#[test]
+fn a_stripped_jvm_gives_the_same_pauses_by_watchpoints() {
+    check_stripped(&Jdk::system());
+}
+
+#[test]
+fn so_does_the_newest_of_the_other_jdks() {
+    check_stripped(&Jdk::other(25));
+}

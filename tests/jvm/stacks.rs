@@ -124,8 +124,7 @@ fn inlined_methods_and_lines_are_known_on_other_jdks() {
 #[test]
 fn a_stripped_jvm_is_walked_as_well() {
     let scratch = Scratch::default();
-    let (jdk, library) = Jdk::system().private_copy(&scratch);
-    assert_eq!(Running::start(&["strip", &library]).finish().status, 0);
+    let jdk = Jdk::system().stripped_copy(&scratch);
     assert_medley_is_whole(&jdk, &scratch, &[]);
     assert_chain_is_known(&jdk, &scratch, "-XX:+TieredCompilation");
 }

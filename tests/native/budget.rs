@@ -24,14 +24,8 @@ fn the_text_gives_no_totals_for_sampled_calls() {
     let mut run = Running::spawn(gcprobe().args(["--", &scratch.compile("native/churn.c", &[]), "1"]));
     run.go();
     let text = run.finish().output;
-    let row: Vec<&str> = text
-        .lines()
-        .find(|line| line.starts_with("malloc  ") && line.contains("seen"))
-        .expect(&text)
-        .split("  ")
-        .map(str::trim)
-        .filter(|cell| !cell.is_empty())
-        .collect();
+    let row = text.lines().find(|line| line.starts_with("malloc  ") && line.contains("seen")).expect(&text);
+    let row: Vec<&str> = row.split_whitespace().collect();
     assert!(row[1] == "sampled" && row.contains(&"-"), "{text}");
     assert!(text.contains("ELAPSED TIME DISTRIBUTION") && text.contains("of the CPU samples"), "{text}");
 }

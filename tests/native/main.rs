@@ -4,4 +4,5 @@ mod allocators;
 mod budget;
 mod hot_methods;
 mod launch;
+mod sites;
 mod survival;

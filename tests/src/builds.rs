@@ -135,6 +135,12 @@ impl Jdk {
         (Self { release: self.release, home: home.into() }, library)
     }
 
+    pub fn stripped_copy(&self, scratch: &Scratch) -> Self {
+        let (copy, library) = self.private_copy(scratch);
+        run(Command::new("strip").arg(library));
+        copy
+    }
+
     /// A private copy that runs as well as ever, and does not describe a structure that gcprobe needs.
     pub fn unknown_copy(&self, scratch: &Scratch) -> Self {
         const FIELD: &[u8] = b"_log2_segment_size\0";

@@ -1,0 +1,162 @@
+//! Allocation sites, triggers, and the thread that holds a safepoint up.
+
+use std::fs;
+
+use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe, source};
+
+fn line_of(class: &str, comment: &str) -> usize {
+    let text = fs::read_to_string(source(&format!("jvm/{class}.java"))).unwrap();
+    text.lines().position(|line| line.ends_with(comment)).unwrap() + 1
+}
+
+/// With the bytes that the JVM says were allocated.
+fn allocate(jdk: &Jdk, options: &[&str], arguments: [&str; 2]) -> (Report, f64) {
+    let scratch = Scratch::default();
+    let java =
+        scratch.java(jdk, "Allocate", &[&["-XX:+UnlockExperimentalVMOptions", "-Xmx128m"], options].concat());
+    let mut jvm = Running::ready(&[java, arguments.map(String::from).into()].concat());
+    let probe = Gcprobe::attach(jvm.pid(), &[]);
+    let bytes = jvm.round()[0];
+    (probe.interrupt(), bytes)
+}
+
+fn assert_split(report: &Report, case: &str) {
+    for (list, most, rest) in [("types", "byte[]", "long[]"), ("sites", "Allocate.most", "Allocate.rest")] {
+        let share = |name| {
+            report.row(&format!("/allocations/{list}"), name).number("/bytes")
+                / report.number("/allocations/bytes")
+        };
+        println!("{case}: {most} {:.3}", share(most));
+        assert!(
+            (share(most) - 0.75).abs() < 0.03 && (share(rest) - 0.25).abs() < 0.03,
+            "{case}: {most} has {}",
+            share(most)
+        );
+    }
+}
+
+fn check_sites(jdk: &Jdk, collector: &str) {
+    let case = format!("JDK {} {collector}", jdk.release);
+    let (report, bytes) = allocate(jdk, &[collector], ["3000", "4"]);
+    assert_split(&report, &case);
+    assert!(
+        (report.number("/allocations/bytes") / bytes - 1.0).abs() < 0.1,
+        "{case}: {}",
+        report["allocations"]["bytes"]
+    );
+    let site = report.row("/allocations/sites", "Allocate.most");
+    assert!(
+        site["lines"][0]["line"] == line_of("Allocate", "// most") && site["caller"] == "Allocate.main",
+        "{case}"
+    );
+    assert_eq!(site["stacks"][0]["frames"][1]["name"], "Allocate.main");
+    let charged: f64 = report.rows("/gc/triggers").iter().map(|trigger| trigger.number("/count")).sum();
+    assert!(
+        (charged / report.number("/gc/cycles") - 1.0).abs() < 0.1,
+        "{case}: {}",
+        report["gc"]["triggers"]
+    );
+}
+
+#[test]
+fn finds_a_known_split_between_phases_of_very_different_rates() {
+    for collector in ["-XX:+UseG1GC", "-XX:+UseZGC"] {
+        check_sites(&Jdk::system(), collector);
+    }
+}
+
+#[test]
+fn finds_it_on_other_jdks() {
+    OTHER_JDKS.into_iter().for_each(|release| check_sites(&Jdk::other(release), "-XX:+UseParallelGC"));
+}
+
+#[test]
+fn buffers_too_many_for_the_budget_are_sampled_and_weighed() {
+    let (report, bytes) = allocate(
+        &Jdk::system(),
+        &["-XX:+UseSerialGC", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"],
+        ["30000", "0"],
+    );
+    assert!(report.has_note("windows of time"));
+    assert_split(&report, "small buffers");
+    let ratio = report.number("/allocations/bytes") / bytes;
+    assert!((0.7..1.3).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn each_collection_is_charged_to_the_stack_that_asked_for_it() {
+    let (report, _) = allocate(&Jdk::system(), &["-XX:+UseSerialGC", "-Xmn40m"], ["2000", "0"]);
+    let count = |name| report.row("/gc/triggers", name).number("/count");
+    assert_eq!(count("Allocate.most") + count("Allocate.rest"), report.number("/gc/cycles"));
+    assert!(count("Allocate.most") > count("Allocate.rest"));
+    assert!(report["gc"]["longest"][0]["trigger"][0]["name"].as_str().unwrap().starts_with("Allocate."));
+}
+
+const LOOP_WITHOUT_SAFEPOINTS: [&str; 5] = [
+    "-XX:+UseParallelGC",
+    "-XX:-TieredCompilation",
+    "-Xbatch",
+    "-XX:CompileCommand=quiet",
+    "-XX:CompileCommand=dontinline,Holdup::spin",
+];
+
+#[test]
+fn names_the_thread_and_method_that_held_everyone_up() {
+    let scratch = Scratch::default();
+    let report = Gcprobe::watch(&[], &scratch.java(&Jdk::system(), "Holdup", &LOOP_WITHOUT_SAFEPOINTS));
+    let (longest, holdup) = (&report.rows("/gc/longest")[0], report.row("/gc/holdups", "Holdup.spin"));
+    assert!(longest.number("/time_to_safepoint_ns") > 0.5 * longest.number("/duration_ns"));
+    assert!(
+        longest["held_by"]["thread"] == "spinner" && longest["held_by"]["name"] == "Holdup.spin",
+        "{}",
+        **longest
+    );
+    assert!(holdup["thread"] == "spinner" && holdup["count"] == 3, "{}", *holdup);
+    assert_eq!(report.row("/gc/triggers", "Holdup.tidyUp")["count"], report["gc"]["cycles"]);
+    assert_eq!(report["gc"]["mutator_utilisation"][1]["minimum"], 0.0);
+}
+
+#[test]
+fn the_opening_sentences_name_the_worst_pause_and_its_code() {
+    let scratch = Scratch::default();
+    let mut run = Running::spawn(gcprobe().arg("--").args(scratch.java(
+        &Jdk::system(),
+        "Holdup",
+        &LOOP_WITHOUT_SAFEPOINTS,
+    )));
+    run.go();
+    let text = run.finish().output;
+    let sentence = text.lines().find(|line| line.starts_with("The longest stop was")).expect(&text);
+    let trigger = format!(
+        "full (System.gc()), set off by Holdup.tidyUp (Holdup.java:{})",
+        line_of("Holdup", "// explicit")
+    );
+    assert!(
+        sentence.contains(&trigger) && sentence.contains("thread spinner to leave Holdup.spin"),
+        "{sentence}"
+    );
+}
+
+#[test]
+fn javac_is_blamed_for_its_own_allocations_and_collections() {
+    let (scratch, jdk) = (Scratch::default(), Jdk::system());
+    let mut words = vec![
+        jdk.tool("javac"),
+        "-J-Xmn4m".into(),
+        "-J-XX:+UseSerialGC".into(),
+        "-d".into(),
+        scratch.path(""),
+    ];
+    words.extend(
+        ["Allocate", "Holdup", "Medley"]
+            .map(|class| source(&format!("jvm/{class}.java")).display().to_string()),
+    );
+    let report = Gcprobe::launch(&[], &words);
+    let triggers = report.rows("/gc/triggers");
+    assert_eq!(triggers.iter().map(|site| site.number("/count")).sum::<f64>(), report.number("/gc/cycles"));
+    let is_in_main =
+        |site: &&Report| site["stacks"][0]["frames"].to_string().contains("com.sun.tools.javac.Main.main");
+    let share: f64 =
+        report.rows("/allocations/sites").iter().filter(is_in_main).map(|site| site.number("/share")).sum();
+    assert!(triggers.len() > 2 && share > 0.8, "{share}");
+}

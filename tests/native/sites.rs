@@ -1,0 +1,34 @@
+//! Sizes, and the stacks behind the allocator's calls.
+
+use gcprobe_tests::{Gcprobe, Scratch};
+use serde_json::json;
+
+#[test]
+fn exact_calls_give_sizes_and_bytes_by_stack() {
+    let scratch = Scratch::default();
+    let report = Gcprobe::watch(&["--exact"], &[&scratch.compile("native/sites.c", &[]), "20000", "100"]);
+    assert_eq!(report["allocations"]["bytes"], 80_000_000);
+    assert_eq!(report.operation("malloc")["sizes"], json!([[512, 60_000]]));
+    assert_eq!(report.operation("calloc")["sizes"], json!([[512, 20_000]]));
+    let most = report.row("/allocations/sites", "most");
+    assert!((most.number("/bytes") / 80e6 - 0.75).abs() < 0.03 && most["caller"] == "main", "{}", *most);
+}
+
+#[test]
+fn few_calls_are_all_traced() {
+    let scratch = Scratch::default();
+    let report = Gcprobe::watch(&[], &[&scratch.compile("native/sites.c", &[]), "10", "0"]);
+    let bytes = ["most", "rest"].map(|site| report.row("/allocations/sites", site).number("/bytes"));
+    assert_eq!(bytes, [30_000.0, 10_000.0]);
+}
+
+#[test]
+fn sampled_calls_rank_stacks_by_cpu_and_give_no_bytes() {
+    let scratch = Scratch::default();
+    let report = Gcprobe::watch(&[], &[&scratch.compile("native/sites.c", &[]), "20000000", "0"]);
+    assert!(report["allocations"]["bytes"].is_null());
+    for name in ["most", "rest"] {
+        let site = report.row("/allocations/sites", name);
+        assert!(site["bytes"].is_null() && site.number("/samples") > 0.0, "{}", *site);
+    }
+}
