@@ -129,8 +129,7 @@ pub struct Meter {
     pub held: AtomicU64,
     /// The plan whose blocks come with every stack.
     pub stack_plan: AtomicU64,
-    /// For each pool, the weight from which a stack is sure to be taken; zero for no stacks.
-    pub stack_thresholds: [AtomicU64; StackRule::POOLS],
+    pub stack_pools: [StackPool; StackRule::POOLS],
     /// Nonzero if allocator calls that are counted exactly bring stacks.
     pub call_stacks: AtomicU64,
     /// These two go into the hits of rationed hooks, which are passed over while the scale is zero.
@@ -138,6 +137,16 @@ pub struct Meter {
     pub window_scale: AtomicU64,
     pub rationed_spent_ns: AtomicU64,
     pub operations: [OperationMeter; MAX_OPERATIONS],
+}
+
+/// How one kind of stack is thinned. All are weights.
+#[repr(C)]
+pub struct StackPool {
+    /// About one stack is taken for this much; zero for none.
+    pub threshold: AtomicU64,
+    pub until_due: AtomicI64,
+    /// What the stack that is due stands for.
+    pub due_weight: AtomicU64,
 }
 
 #[repr(C)]

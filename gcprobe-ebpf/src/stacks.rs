@@ -22,16 +22,28 @@ pub struct Occasion {
 }
 
 /// The weight to give this stack in [`StackRule::PARTS`], or zero if it is passed over.
+///
+/// A stack is due after about each threshold's worth of weight. Drawing lots for each would be as fair, but
+/// would add the noise of their number to every phase of the program.
 #[inline(always)]
 pub fn thin(meter: &Meter, pool: u32, weight: u64) -> u64 {
-    let threshold = &meter.stack_thresholds[pool as usize % StackRule::POOLS];
-    let (weight, sure) = (weight.min(1 << 40) * StackRule::PARTS, kernel::load(threshold));
-    if sure == 0 || weight == 0 || kernel::random() % sure >= weight {
+    let pool = &meter.stack_pools[pool as usize % StackRule::POOLS];
+    let (mut weight, threshold) = (weight.min(1 << 40) * StackRule::PARTS, kernel::load(&pool.threshold));
+    if threshold == 0 || weight == 0 {
         return 0;
     }
+    let shortest = threshold - threshold / 4;
+    if weight < shortest {
+        if kernel::withdraw(&pool.until_due, weight as i64) > weight as i64 {
+            return 0;
+        }
+        // The step varies, so that it cannot fall in with the program's.
+        kernel::withdraw(&pool.until_due, -((shortest + kernel::random() % (threshold / 2 + 1)) as i64));
+        weight = weight.max(kernel::load(&pool.due_weight));
+        kernel::store(&pool.due_weight, threshold);
+    }
     // Each stack makes the next rarer, and user space lowers the threshold as time passes.
-    let weight = weight.max(sure);
-    kernel::store(threshold, sure + weight / StackRule::STEPS);
+    kernel::store(&pool.threshold, threshold + weight / StackRule::STEPS);
     weight
 }
 

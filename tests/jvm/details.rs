@@ -64,7 +64,7 @@ fn check_heap(jdk: &Jdk) {
 }
 
 fn check_zgc(jdk: &Jdk) {
-    let (lines, log) = trace(jdk, "Z", "-Xmx64m");
+    let (lines, log) = trace(jdk, "Z", "-Xmx128m");
     let stall_ms = |line: &str| {
         line.strip_prefix("Allocation Stall (")?.rsplit(' ').next()?.strip_suffix("ms")?.parse().ok()
     };
@@ -119,9 +119,12 @@ fn shenandoahs_pacing_equals_its_statistics() {
         .filter(|line| line.ends_with("): main"))
         .map(|line| line.split_whitespace().next().unwrap().parse().unwrap())
         .collect();
+    let last_cycle = lines("cycle").into_iter().rfind(|cycle| cycle["heap_after"].is_u64()).unwrap();
+    let end_ns = |line: &Report| line.number("/time_ns") + line.number("/duration_ns");
+    let is_logged = |wait: &&Report| end_ns(wait) < end_ns(&last_cycle);
     let (own_ms, seen_ms) = (
         own.iter().sum::<f64>(),
-        lines("stall").iter().map(|wait| wait.number("/duration_ns") / 1e6).sum::<f64>(),
+        lines("stall").iter().filter(is_logged).map(|wait| wait.number("/duration_ns") / 1e6).sum::<f64>(),
     );
     assert!(own_ms > 10.0 && (seen_ms - own_ms).abs() < 0.15 * own_ms + 12.0, "{seen_ms} against {own:?}");
 }

@@ -126,7 +126,13 @@ impl Jdk {
         // Links that lead nowhere, such as the one to the sources, make `cp` fail after copying the rest.
         Command::new("cp")
             .args(["-rL", "--reflink=auto"])
-            .arg(&self.home)
+            .arg(
+                fs::canonicalize(self.tool("java"))
+                    .expect("the JDK is there")
+                    .ancestors()
+                    .nth(2)
+                    .expect("its home"),
+            )
             .arg(&home)
             .output()
             .expect("cp runs");

@@ -1,15 +1,20 @@
 //! Measures what probes cost, and how much of that they read as part of a call, by probing gcprobe itself.
 
-use std::{collections::VecDeque, hint::black_box, sync::atomic::Ordering::Relaxed, time::Instant};
+use std::{
+    collections::VecDeque,
+    hint::black_box,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
-use gcprobe_common::{Call, Site};
+use gcprobe_common::{Call, Path, Plan, Register, Site};
 
-use super::{EventRing, Kernel, Links, Record, stubs_x86_64 as stubs};
+use super::{EventRing, Hooks, Kernel, Links, Record, stubs_x86_64 as stubs};
 use crate::{
     binary::{AddressSpace, Binaries},
     event::Operation,
-    runtime::TimedFunction,
+    runtime::{Hook, TimedFunction},
     target::Process,
 };
 
@@ -24,6 +29,8 @@ const FINEST_RESOLUTION_NS: u64 = 32;
 pub struct Prices {
     pub entry_ns: u64,
     pub return_ns: u64,
+    /// On top of the entry, for a hook that follows a plan.
+    pub plan_ns: u64,
     /// On top of the entry, where the instruction is single-stepped.
     pub step_ns: u64,
 }
@@ -41,18 +48,19 @@ pub struct Calibration {
     /// What the probes read for a function that does nothing.
     empty_call_ns: u64,
     readings: VecDeque<u64>,
-    _links: Links,
+    _probes: (Links, Hooks),
 }
 
 impl Calibration {
-    pub fn measure(kernel: &Kernel, ring: &mut EventRing, binaries: &mut Binaries) -> Result<Self> {
-        let links = probe_stubs(kernel, binaries).context("cannot place a uprobe in gcprobe itself")?;
+    pub fn measure(kernel: &Arc<Kernel>, ring: &mut EventRing, binaries: &mut Binaries) -> Result<Self> {
+        let probes = probe_stubs(kernel, binaries).context("cannot place a uprobe in gcprobe itself")?;
         kernel.meter(CALIBRATION_SLOT).recording.store(Operation::Malloc.bit(), Relaxed);
         let timed_ns = cost_of_calling(stubs::timed, 20);
         let entry_ns = cost_of_calling(stubs::counted, 20);
         let prices = Prices {
             entry_ns,
             return_ns: timed_ns.saturating_sub(entry_ns),
+            plan_ns: cost_of_calling(stubs::hooked, 20).saturating_sub(entry_ns),
             step_ns: cost_of_calling(stubs::stepped, 3).saturating_sub(timed_ns),
         };
         kernel.control().return_price_ns.store(prices.return_ns, Relaxed);
@@ -68,7 +76,7 @@ impl Calibration {
         // The target runs on another core and with other cache contents, which a tight loop here hides.
         let doubt_ns = (quartile(3) - quartile(1)).max(empty_call_ns / 8);
         let resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
-        Ok(Self { prices, resolution_ns, empty_call_ns, readings, _links: links })
+        Ok(Self { prices, resolution_ns, empty_call_ns, readings, _probes: probes })
     }
 
     /// Takes in the readings so far, and causes a few more.
@@ -92,14 +100,17 @@ impl Calibration {
     }
 }
 
-fn probe_stubs(kernel: &Kernel, binaries: &mut Binaries) -> Result<Links> {
+fn probe_stubs(kernel: &Arc<Kernel>, binaries: &mut Binaries) -> Result<(Links, Hooks)> {
     let own = Process::open(std::process::id() as i32)?;
     let space = AddressSpace::default().refreshed(&own, binaries)?;
     let region = space.region_at(stubs::timed as *const () as u64).context("its code is not mapped")?;
     let binary = region.binary.as_ref().context("its file cannot be read")?;
-    let function = |stub: extern "C" fn(), operation, emulated, returns| TimedFunction {
+    let offset = |stub: extern "C" fn()| {
+        stub as usize as u64 - region.mapping.range.start + region.mapping.file_offset
+    };
+    let function = |stub, operation, emulated, returns| TimedFunction {
         operation,
-        offset: stub as usize as u64 - region.mapping.range.start + region.mapping.file_offset,
+        offset: offset(stub),
         emulated,
         returns,
         extent: 0,
@@ -114,7 +125,12 @@ fn probe_stubs(kernel: &Kernel, binaries: &mut Binaries) -> Result<Links> {
     let mut links = Links::default();
     let common = Site { slot: CALIBRATION_SLOT, ..Site::default() };
     links.add_timed(kernel, own.pid(), binary, functions.iter(), common, &Prices::default())?;
-    Ok(links)
+    let stack = Path::register(Register::Rsp);
+    let hook =
+        (Hook { offset: offset(stubs::hooked), id: 0, flags: 0 }, Plan::reading([stack.word_at(0), stack]));
+    let mut hooks = Hooks::new(kernel.clone(), Arc::new(own), CALIBRATION_SLOT, Prices::default());
+    hooks.add(binary, &[hook])?;
+    Ok((links, hooks))
 }
 
 fn cost_of_calling(stub: extern "C" fn(), calls: u32) -> u64 {

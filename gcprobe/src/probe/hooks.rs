@@ -16,9 +16,6 @@ use crate::{
     target::Process,
 };
 
-/// What following a plan adds to a hit, at a guess that errs high.
-const READING_NS: u64 = 150;
-
 /// Hooks that are ready to be linked.
 pub struct Batch {
     pid: i32,
@@ -79,7 +76,7 @@ impl Hooks {
     }
 
     fn site(&mut self, id: u8, flags: u8, trap_ns: u64, plan: &Plan) -> io::Result<Site> {
-        let price_ns = (trap_ns + READING_NS).try_into().unwrap_or(u16::MAX);
+        let price_ns = (trap_ns + self.prices.plan_ns).try_into().unwrap_or(u16::MAX);
         Ok(Site { slot: self.slot, id, flags, price_ns, extent: self.keep(plan)? })
     }
 

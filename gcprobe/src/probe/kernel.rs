@@ -20,7 +20,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::{Map, MapData, RingBuf};
 use aya_log::EbpfLogger;
 use aya_obj::Object;
-use gcprobe_common::{Config, Control, Meter, SLOTS, Site, StackRule, ThreadCalls};
+use gcprobe_common::{Config, Control, Meter, SLOTS, Site, StackPool, StackRule, ThreadCalls};
 
 use super::{
     EventRing,
@@ -146,13 +146,13 @@ impl Kernel {
 
     /// Has the slot's hooks and allocator calls bring stacks: at first all, and soon a steady rate of them.
     pub fn start_stacks(&self, slot: u16) {
-        self.meter(slot).stack_thresholds.iter().for_each(|threshold| threshold.store(1, Relaxed));
+        self.meter(slot).stack_pools.iter().for_each(|pool| pool.threshold.store(1, Relaxed));
     }
 
     /// Undoes what the stacks that are due in this time have added to the thresholds.
     pub fn allow_more_stacks(&self, slot: u16, elapsed: Duration) {
         let kept = (-STACKS_A_SECOND * elapsed.as_secs_f64() / StackRule::STEPS as f64).exp();
-        for threshold in &self.meter(slot).stack_thresholds {
+        for StackPool { threshold, .. } in &self.meter(slot).stack_pools {
             let _ = threshold.fetch_update(Relaxed, Relaxed, |now| Some(((now as f64 * kept) as u64).max(1)));
         }
     }

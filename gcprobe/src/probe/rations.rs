@@ -182,6 +182,7 @@ impl State {
         let (length_s, cost_s) = (window.since.elapsed().as_secs_f64(), window.spent_ns as f64 / 1e9);
         // A cost above the length must have fallen on several threads.
         let own_s = (length_s - cost_s / (cost_s / length_s).ceil().max(1.0)).max(length_s / 5.0);
+        tracing::debug!("a window of {length_s:.6} s at a share of {:.4} cost {cost_s:.6} s", self.share);
         // It rises at once and falls slowly, as a window too long for the credit would be cut short.
         self.demand = (cost_s / own_s).max(0.8 * self.demand);
         own_s

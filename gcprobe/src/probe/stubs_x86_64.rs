@@ -19,3 +19,8 @@ pub extern "C" fn counted() {
 pub extern "C" fn stepped() {
     naked_asm!("xchg rsi, rdi", "ret")
 }
+
+#[unsafe(naked)]
+pub extern "C" fn hooked() {
+    naked_asm!("push r12", "pop r12", "ret")
+}

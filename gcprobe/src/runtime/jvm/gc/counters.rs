@@ -5,7 +5,8 @@ use std::{collections::HashMap, ffi::CStr, io, sync::Arc};
 use gcprobe_common::{Block, Hit, Path, Plan};
 
 use super::{
-    hooks::{STOP_BEGINS, STOP_ENDS, THREADS_STOPPED},
+    hooks::{STOP_BEGINS, STOP_ENDS},
+    pauses::believed_ns,
     perf_data,
     vocabulary::{self, CONCURRENT, MAJOR},
 };
@@ -18,6 +19,9 @@ use crate::{
     target::monotonic_ns,
 };
 
+/// In ticks, which on Linux are nanoseconds.
+const STOPPING_TIME: &str = "sun.rt.safepointSyncTime";
+const STOPPED_TIME: &str = "sun.rt.safepointTime";
 const CAUSE_BYTES: u64 = 80;
 const REMEDY: &str = "use a JDK whose libjvm.so keeps its symbols, as Debian's and Temurin's do";
 
@@ -28,7 +32,8 @@ pub struct CounterDecoder {
     /// For each of the JVM's three sets of collector counters, the kind of its pauses.
     kinds: [&'static str; 3],
     is_concurrent: bool,
-    stop: Option<(Hit, Option<u64>)>,
+    is_shenandoah: bool,
+    stop: Option<Hit>,
     /// The heap's count of collections at the last stop's end.
     collections: Option<u32>,
     running: Option<Collection>,
@@ -50,6 +55,7 @@ impl CounterDecoder {
             state,
             kinds,
             is_concurrent: false,
+            is_shenandoah: false,
             stop: None,
             collections: None,
             running: None,
@@ -80,61 +86,50 @@ impl CounterDecoder {
         if self.is_concurrent {
             self.kinds = if names.contains("minor") { ["minor", CONCURRENT, MAJOR] } else { [CONCURRENT; 3] };
         }
-        let plan = self.reading(&counters, collections, collector == Some("Shenandoah"))?;
+        self.is_shenandoah = collector == Some("Shenandoah");
+        let plan = self.reading(&counters, collections)?;
         let watch = |(name, id)| {
             let address = *counters.get(name)?;
             Some(Probe::Memory(Watch { id, address, bytes: 8, thread: Some(thread) }, plan))
         };
-        let watches = [
-            ("sun.rt.safepointTime", STOP_ENDS),
-            ("sun.rt.safepointSyncTime", THREADS_STOPPED),
-            ("sun.rt.safepoints", STOP_BEGINS),
-        ];
+        let watches = [(STOPPED_TIME, STOP_ENDS), ("sun.rt.safepoints", STOP_BEGINS)];
         let probes = watches.into_iter().map(watch).collect::<Option<_>>()?;
         output.events.extend(collector.map(|name| Event::Collector(name.into())));
         Some(probes)
     }
 
-    /// Three counts of pauses, the count of collections, and when Shenandoah last entered and left a pause.
-    fn reading(
-        &self,
-        counters: &HashMap<String, u64>,
-        collections: Path,
-        is_shenandoah: bool,
-    ) -> Option<Plan> {
+    /// Three counts of pauses, the count of collections, and the JVM's two sums of safepoint time.
+    fn reading(&self, counters: &HashMap<String, u64>, collections: Path) -> Option<Plan> {
         let value = |name: &str| {
-            counters
-                .get(&format!("sun.gc.collector.{name}"))
-                .map_or(Path::default(), |&address| Path::constant(address).word_at(0))
+            counters.get(name).map_or(Path::default(), |&address| Path::constant(address).word_at(0))
         };
-        let mut plan = match is_shenandoah {
-            // It counts its pauses on another thread, before they begin.
-            true => Plan::reading([
-                Path::default(),
-                Path::default(),
-                Path::default(),
-                collections,
-                value("1.lastEntryTime"),
-                value("1.lastExitTime"),
-            ]),
-            false => Plan::reading([
-                value("0.invocations"),
-                value("1.invocations"),
-                value("2.invocations"),
-                collections,
-            ]),
-        };
+        let [first, second, third] = match self.is_shenandoah {
+            // It counts a pause on another thread, before it begins; these tell whether one is in progress.
+            true => ["1.lastEntryTime", "1.lastExitTime", "none"],
+            false => ["0.invocations", "1.invocations", "2.invocations"],
+        }
+        .map(|name| value(&format!("sun.gc.collector.{name}")));
+        let mut plan =
+            Plan::reading([first, second, third, collections, value(STOPPING_TIME), value(STOPPED_TIME)]);
         let cause = counters.get(if self.is_concurrent { "sun.gc.cause" } else { "sun.gc.lastCause" })?;
         plan.blocks[0] = Block::new(Path::constant(*cause), CAUSE_BYTES);
         Some(plan)
     }
 
-    fn end_stop(&mut self, begin: &Hit, stopping_ns: Option<u64>, end: &Observation, output: &mut Output) {
-        let (span, thread, values) =
-            (Span::between(begin.time_ns, end.hit.time_ns), begin.thread, end.hit.values);
+    fn end_stop(&mut self, begin: &Hit, end: &Observation, output: &mut Output) {
+        let (thread, values) = (begin.thread, end.hit.values);
+        let [stopping_ns, stopped_ns] = [4, 5].map(|index| values[index].wrapping_sub(begin.values[index]));
+        // Up to JDK 12 the second sum includes the first.
+        let is_apart = self.jvm.feature_release().is_none_or(|release| release > 12);
+        let own_ns = if is_apart { stopping_ns.saturating_add(stopped_ns) } else { stopped_ns };
+        let duration_ns = believed_ns(own_ns, end.hit.time_ns.saturating_sub(begin.time_ns));
+        let (span, stopping_ns) =
+            (Span { start_ns: begin.time_ns, duration_ns }, Some(stopping_ns.min(duration_ns)));
         let has_counted = |index: &usize| values[*index] != begin.values[*index];
+        let index =
+            if self.is_shenandoah { (values[0] > values[1]).then_some(1) } else { (0..3).rfind(has_counted) };
         let collections = self.collections.replace(values[3] as u32).unwrap_or(begin.values[3] as u32);
-        let Some(index) = (0..3).rfind(has_counted).or((values[4] > values[5]).then_some(1)) else {
+        let Some(index) = index else {
             return output.push(Event::OtherStop(Interval { name: "safepoint".into(), span, thread }));
         };
         let text = CStr::from_bytes_until_nul(end.copies.blocks()[0].1).ok();
@@ -193,17 +188,14 @@ impl Decoder for CounterDecoder {
     fn refused(&mut self, error: io::Error, output: &mut Output) {
         output.push(Event::Unmeasured(Measure::Gc));
         output.push(Event::Note(format!(
-            "GC pauses were not measured: a stripped JVM needs three hardware watchpoints ({error}); {REMEDY}."
+            "GC pauses were not measured: a stripped JVM needs two hardware watchpoints ({error}); {REMEDY}."
         )));
     }
 
     fn decode(&mut self, seen: Observation, output: &mut Output) {
         match (seen.hit.header.id, self.stop.take()) {
-            (STOP_BEGINS, _) => self.stop = Some((seen.hit, None)),
-            (THREADS_STOPPED, Some((begin, _))) => {
-                self.stop = Some((begin, Some(seen.hit.time_ns.saturating_sub(begin.time_ns))))
-            }
-            (STOP_ENDS, Some((begin, stopping_ns))) => self.end_stop(&begin, stopping_ns, &seen, output),
+            (STOP_BEGINS, _) => self.stop = Some(seen.hit),
+            (STOP_ENDS, Some(begin)) => self.end_stop(&begin, &seen, output),
             _ => {}
         }
     }

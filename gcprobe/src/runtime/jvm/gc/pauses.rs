@@ -54,6 +54,11 @@ fn heap(before: Option<u64>, after: Option<u64>) -> Option<Heap> {
     Some(Heap { before: before?, after: after?, growth: None })
 }
 
+/// The JVM's own figure leaves out its logging and our traps; one that the clock belies is not believed.
+pub fn believed_ns(own_ns: u64, seen_ns: u64) -> u64 {
+    if own_ns <= seen_ns.saturating_mul(2) { own_ns } else { seen_ns }
+}
+
 impl Traced {
     fn event(self) -> Event {
         Event::Collection(Collection { heap: heap(self.used[0], self.used[1]), ..self.collection })
@@ -170,10 +175,9 @@ impl Pauses {
         stop.collections.retain(|traced| traced.has_ended);
         let seen_ns = end.time_ns.saturating_sub(stop.began_ns);
         let duration_ns = match stop.stopping_ns {
-            // The JVM's own figure leaves out its logging; one that the clock belies is not believed.
-            Some(stopping_ns) if self.jvm.passes_timings() => Some(stopping_ns.saturating_add(end.values[0]))
-                .filter(|&own_ns| own_ns <= seen_ns.saturating_mul(2))
-                .unwrap_or(seen_ns),
+            Some(stopping_ns) if self.jvm.passes_timings() => {
+                believed_ns(stopping_ns.saturating_add(end.values[0]), seen_ns)
+            }
             _ => seen_ns,
         };
         let (span, thread) = (Span { start_ns: stop.began_ns, duration_ns }, end.thread);
