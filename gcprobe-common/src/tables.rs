@@ -145,7 +145,8 @@ pub struct StackPool {
     /// About one stack is taken for this much; zero for none.
     pub threshold: AtomicU64,
     pub until_due: AtomicI64,
-    /// What the stack that is due stands for.
+    /// The rest of the stretch that the stack which is due stands for, and the whole.
+    pub after_due: AtomicU64,
     pub due_weight: AtomicU64,
 }
 

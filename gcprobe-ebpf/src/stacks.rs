@@ -23,7 +23,7 @@ pub struct Occasion {
 
 /// The weight to give this stack in [`StackRule::PARTS`], or zero if it is passed over.
 ///
-/// A stack is due after about each threshold's worth of weight. Drawing lots for each would be as fair, but
+/// One is taken at a random place in each threshold's worth of weight. Drawing lots for each would be as fair, but
 /// would add the noise of their number to every phase of the program.
 #[inline(always)]
 pub fn thin(meter: &Meter, pool: u32, weight: u64) -> u64 {
@@ -32,13 +32,13 @@ pub fn thin(meter: &Meter, pool: u32, weight: u64) -> u64 {
     if threshold == 0 || weight == 0 {
         return 0;
     }
-    let shortest = threshold - threshold / 4;
-    if weight < shortest {
+    if weight < threshold / 2 {
         if kernel::withdraw(&pool.until_due, weight as i64) > weight as i64 {
             return 0;
         }
-        // The step varies, so that it cannot fall in with the program's.
-        kernel::withdraw(&pool.until_due, -((shortest + kernel::random() % (threshold / 2 + 1)) as i64));
+        let place = kernel::random() % threshold;
+        kernel::withdraw(&pool.until_due, -((kernel::load(&pool.after_due) + place) as i64));
+        kernel::store(&pool.after_due, threshold - place);
         weight = weight.max(kernel::load(&pool.due_weight));
         kernel::store(&pool.due_weight, threshold);
     }

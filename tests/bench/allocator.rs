@@ -88,7 +88,7 @@ pub fn switching_server() {
     let scratch = Scratch::default();
     let mut twins = Twins::new(&[scratch.compile("native/server.c", &[]), "10".into(), "10000".into()]);
     let [switches, cost, claimed, samples] = repeat(4, || {
-        let Trial { cost, item_cpu_ns, report } = twins.trial(&[]);
+        let Trial { cost, item_cpu_ns, report, .. } = twins.trial(&[]);
         // Two switches a request, in half of the CPU's time.
         [
             1e9 / item_cpu_ns,

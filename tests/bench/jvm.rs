@@ -8,11 +8,8 @@ use nix::sys::signal::Signal;
 use crate::{
     figures::{repeat, show},
     peers::bpftrace,
+    twins::{Trial, Twins},
 };
-
-fn peak_megabytes(process: &Running) -> f64 {
-    process.status("VmHWM").trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
-}
 
 /// A script that measures the pauses, and no more.
 fn pause_script(library: &str) -> String {
@@ -40,7 +37,7 @@ pub fn attaching() {
             let tool = attach(jvm.pid());
             let attached_ms = start.elapsed().as_secs_f64() * 1e3;
             jvm.round();
-            let peak = peak_megabytes(&tool);
+            let peak = tool.peak_megabytes();
             tool.signal(Signal::SIGINT);
             tool.finish();
             (attached_ms, peak)
@@ -56,4 +53,27 @@ pub fn attaching() {
         show(&format!("bpftrace, {what}"), &peer);
         show("gcprobe's as a share of bpftrace's", format!("{:.2}", own.median() / peer.median()));
     }
+}
+
+pub fn allocating() {
+    let scratch = Scratch::default();
+    let java = scratch.java(&Jdk::system(), "Steady", &["-XX:+UseG1GC", "-Xms256m", "-Xmx256m"]);
+    // Each twin has half of the CPU, and so half of the rate.
+    let mut twins = Twins::new(&[java, vec!["4".into(), "1e9".into()]].concat());
+    twins.warm_up();
+    let [rate, cost, claimed, own_cpu, peak] = repeat(10, || {
+        let Trial { cost, own_cpu, peak_megabytes, report, .. } = twins.trial(&[]);
+        [
+            report.number("/gc/allocation_rate") / 1e9,
+            cost,
+            100.0 * report.number("/probe/cost"),
+            own_cpu,
+            peak_megabytes,
+        ]
+    });
+    show("allocation rate, GB/s", format!("{rate:.2}"));
+    show("slowdown with everything on, %", format!("{cost:.2}"));
+    show("cost that gcprobe reports, %", format!("{claimed:.2}"));
+    show("gcprobe's own CPU, % of a core", format!("{own_cpu:.2}"));
+    show("gcprobe's peak memory, MB", peak);
 }

@@ -8,22 +8,23 @@ mod twins;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 5] = [
+const BENCHMARKS: &[(&str, fn())] = &[
     ("loop", allocator::tight_loop),
     ("exact", allocator::every_call),
     ("accuracy", allocator::known_times),
     ("server", allocator::switching_server),
     ("jvm-attach", jvm::attaching),
+    ("jvm", jvm::allocating),
 ];
 
 fn main() -> ExitCode {
     let chosen: Vec<String> = env::args().skip(1).collect();
-    let names = BENCHMARKS.map(|(name, _)| name);
+    let names = BENCHMARKS.iter().map(|&(name, _)| name).collect::<Vec<_>>();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("there is no benchmark {unknown:?}; choose from {}", names.join(", "));
         return ExitCode::from(2);
     }
-    for (name, run) in BENCHMARKS {
+    for &(name, run) in BENCHMARKS {
         if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
             println!("{name}");
             run();

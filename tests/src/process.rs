@@ -13,6 +13,7 @@ use std::{
 
 use nix::{
     sys::signal::{Signal, kill},
+    time::clock_getcpuclockid,
     unistd::Pid,
 };
 
@@ -126,6 +127,15 @@ impl Running {
             .expect(name)
             .trim()
             .to_owned()
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        self.status("VmHWM").trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
+    }
+
+    pub fn cpu_ns(&self) -> f64 {
+        let time = clock_getcpuclockid(Pid::from_raw(self.pid())).and_then(|clock| clock.now());
+        Duration::from(time.expect("the process is there")).as_nanos() as f64
     }
 
     /// Closes its input and waits for it to end.

@@ -103,7 +103,7 @@ impl Hooks {
         for _ in 0..4 {
             let threads = watch.thread.map_or_else(|| self.process.threads(), |thread| vec![thread]);
             for thread in threads.into_iter().filter(|&thread| seen.insert(thread)) {
-                match perf::watchpoint(thread, watch, site, self.kernel.programs.watch_hit.as_fd()) {
+                match perf::watchpoint(thread, watch, site, self.kernel.watch_program()?.as_fd()) {
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     watchpoint => opened.push(watchpoint?),
                 }

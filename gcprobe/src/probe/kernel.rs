@@ -11,8 +11,9 @@ use std::{
         fd::{AsFd, AsRawFd, OwnedFd},
         unix::fs::MetadataExt,
     },
-    sync::atomic::Ordering::Relaxed,
-    thread,
+    panic::resume_unwind,
+    sync::{OnceLock, atomic::Ordering::Relaxed},
+    thread::{self, ScopedJoinHandle},
     time::Duration,
 };
 
@@ -51,13 +52,15 @@ pub struct Kernel {
     pub(super) programs: Programs,
     pub(super) threads: aya::maps::HashMap<MapData, u32, StoredThread>,
     pub(super) plans: PlanTable,
+    object: Object,
+    _map_fds: Vec<OwnedFd>,
     control: Mapped<Control>,
     meters: Mapped<Meter>,
 }
 
 pub(super) struct Programs {
     pub hook_hit: OwnedFd,
-    pub watch_hit: OwnedFd,
+    watch_hit: OnceLock<OwnedFd>,
     pub call_entered: OwnedFd,
     pub call_returned: OwnedFd,
     pub straggler_returned: OwnedFd,
@@ -102,21 +105,30 @@ impl Kernel {
                 .with_context(|| format!("no map {name} in the eBPF object"))?
                 .set_max_entries(size);
         }
-        let mut maps = create_maps(&mut object)?;
+        let (mut maps, _map_fds) = create_maps(&mut object)?;
         let mut take =
             |name: &str| maps.remove(name).with_context(|| format!("no map {name} in the eBPF object"));
 
         let mechanism = choose_mechanism(&object)?;
         let uprobe =
             if mechanism == Mechanism::UprobeMulti { ProgramKind::UprobeMulti } else { ProgramKind::Uprobe };
-        let programs = Programs {
-            hook_hit: load_program(&object, "hook_hit", uprobe)?,
-            watch_hit: load_program(&object, "watch_hit", ProgramKind::PerfEvent)?,
-            call_entered: load_program(&object, "call_entered", uprobe)?,
-            call_returned: load_program(&object, "call_returned", uprobe)?,
-            straggler_returned: load_program(&object, "straggler_returned", ProgramKind::PerfEvent)?,
-            cpu_sample: load_program(&object, "cpu_sample", ProgramKind::PerfEvent)?,
-        };
+        // The verifier takes most of the time to attach, so the large programs load side by side.
+        let programs = thread::scope(|scope| {
+            let [hook_hit, call_entered] = ["hook_hit", "call_entered"].map(|name| {
+                let object = &object;
+                scope.spawn(move || load_program(object, name, uprobe))
+            });
+            let joined =
+                |loading: ScopedJoinHandle<_>| loading.join().unwrap_or_else(|panic| resume_unwind(panic));
+            anyhow::Ok(Programs {
+                call_returned: load_program(&object, "call_returned", uprobe)?,
+                straggler_returned: load_program(&object, "straggler_returned", ProgramKind::PerfEvent)?,
+                cpu_sample: load_program(&object, "cpu_sample", ProgramKind::PerfEvent)?,
+                hook_hit: joined(hook_hit)?,
+                call_entered: joined(call_entered)?,
+                watch_hit: OnceLock::new(),
+            })
+        })?;
         let logger = logging.then(|| logger_of(&programs.cpu_sample)).transpose()?;
         let kernel = Kernel {
             mechanism,
@@ -125,10 +137,22 @@ impl Kernel {
             plans: PlanTable::new(Map::Array(take("PLAN_TABLE")?).try_into()?),
             control: Mapped::new(take("CONTROL")?.fd().as_fd(), 1)?,
             meters: Mapped::new(take("METERS")?.fd().as_fd(), SLOTS)?,
+            object,
+            _map_fds,
         };
         let events = EventRing::new(Map::RingBuf(take("EVENTS")?).try_into()?, logger);
         let (alarms, ration_alarms) = (Map::RingBuf(take("ALARMS")?), Map::RingBuf(take("RATION_ALARMS")?));
         Ok(Loaded { kernel, events, alarms: alarms.try_into()?, ration_alarms: ration_alarms.try_into()? })
+    }
+
+    /// Loaded on first need, which most runs never have.
+    pub(super) fn watch_program(&self) -> io::Result<&OwnedFd> {
+        if let Some(program) = self.programs.watch_hit.get() {
+            return Ok(program);
+        }
+        let program =
+            load_program(&self.object, "watch_hit", ProgramKind::PerfEvent).map_err(io::Error::other)?;
+        Ok(self.programs.watch_hit.get_or_init(|| program))
     }
 
     pub fn control(&self) -> &Control {
@@ -163,10 +187,10 @@ impl Kernel {
     }
 }
 
-/// Also points the object's code at them.
-fn create_maps(object: &mut Object) -> Result<HashMap<String, MapData>> {
+/// Also points the object's code at them, by descriptors which must stay open while programs are loaded.
+fn create_maps(object: &mut Object) -> Result<(HashMap<String, MapData>, Vec<OwnedFd>)> {
     let definitions = std::mem::take(&mut object.maps);
-    let mut maps = HashMap::new();
+    let (mut maps, mut fds) = (HashMap::new(), Vec::new());
     for (name, definition) in &definitions {
         let map = bpf::create_map(name, definition).context(
             "the kernel refuses eBPF; in a container, run it with --privileged, \
@@ -175,14 +199,14 @@ fn create_maps(object: &mut Object) -> Result<HashMap<String, MapData>> {
         if !definition.data().is_empty() {
             bpf::set_constants(&map, definition.data())?;
         }
+        fds.push(map.fd().as_fd().try_clone_to_owned()?);
         maps.insert(name.clone(), map);
     }
     let code_sections = object.functions.keys().map(|&(section, _)| section).collect();
-    let with_fds =
-        definitions.iter().map(|(name, map)| (name.as_str(), maps[name].fd().as_fd().as_raw_fd(), map));
+    let with_fds = definitions.iter().zip(&fds).map(|((name, map), fd)| (name.as_str(), fd.as_raw_fd(), map));
     object.relocate_maps(with_fds, &code_sections)?;
     object.relocate_calls(&code_sections)?;
-    Ok(maps)
+    Ok((maps, fds))
 }
 
 fn load_program(object: &Object, name: &str, kind: ProgramKind) -> Result<OwnedFd> {

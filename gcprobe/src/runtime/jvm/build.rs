@@ -29,8 +29,8 @@ pub struct HotSpot {
     pub version: Option<String>,
     /// `None` if it is stripped.
     pub hooks: Option<Hooks>,
-    /// For a stripped one: a function that runs soon after its counters are made.
-    pub started_hook: Option<Hook>,
+    /// Fires once the JVM has made what the other probes need: its VMStructs or, if stripped, its counters.
+    pub starting_hook: Option<Hook>,
     /// ZGC's timers of a waiting thread, by their addresses.
     pub stalls: HashMap<u64, Name>,
     /// VM operations and GC tracers, by what their objects start with.
@@ -86,13 +86,12 @@ impl HotSpot {
             _ => {}
         });
         jvm.hooks = functions.hooks(binary);
-        if jvm.hooks.is_none() {
-            binary.for_each_symbol(Table::Dynamic, |name, symbol| {
-                if name == b"JVM_StartThread" {
-                    jvm.started_hook = Hook::at(binary, symbol, Keep::Nothing, LOADER_HOOK, Site::URGENT);
-                }
-            });
-        }
+        let sign: &[u8] = if jvm.hooks.is_some() { b"JNI_CreateJavaVM" } else { b"JVM_RegisterSignal" };
+        binary.for_each_symbol(Table::Dynamic, |name, symbol| {
+            if name == sign {
+                jvm.starting_hook = Hook::at(binary, symbol, Keep::Nothing, LOADER_HOOK, Site::URGENT);
+            }
+        });
         jvm
     }
 

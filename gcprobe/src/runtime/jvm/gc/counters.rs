@@ -171,7 +171,7 @@ impl Decoder for CounterDecoder {
         let mut probes = Vec::new();
         if matches!(self.state, State::New) {
             self.state = State::Waiting(None);
-            probes.extend(self.jvm.started_hook.map(|hook| Probe::Code(hook, Plan::default())));
+            probes.extend(self.jvm.starting_hook.map(|hook| Probe::Code(hook, Plan::default())));
         }
         if let Some(watchpoints) = self.watchpoints(output) {
             self.state = State::Planned;

@@ -1,5 +1,6 @@
 //! HotSpot's pauses, collections and allocations.
 
+mod allocations;
 mod counters;
 pub mod hooks;
 mod pauses;
@@ -9,17 +10,18 @@ pub mod vocabulary;
 
 use std::{collections::HashMap, io, sync::Arc};
 
-use gcprobe_common::Hit;
+use gcprobe_common::{Hit, Plan};
 
 use self::{
+    allocations::Allocations,
     counters::CounterDecoder,
     hooks::{BUFFER_TAKEN, LARGE_ALLOCATION, PACING_BEGINS, PACING_ENDS, STALL_ENDS},
     pauses::Pauses,
 };
-use super::build::HotSpot;
+use super::{build::HotSpot, memory::Memory, structs::VmStructs};
 use crate::{
-    event::{Event, Interval, Measure, Purpose, Span},
-    runtime::{Decoder, Lookup, Observation, Output, Probe, Subject},
+    event::{Event, Interval, Measure, Span},
+    runtime::{Decoder, Observation, Output, Probe, Subject},
 };
 
 pub fn decoder(jvm: Arc<HotSpot>, subject: Subject) -> Box<dyn Decoder> {
@@ -27,13 +29,22 @@ pub fn decoder(jvm: Arc<HotSpot>, subject: Subject) -> Box<dyn Decoder> {
         return Box::new(CounterDecoder::new(jvm, subject));
     }
     let pauses = Pauses::new(jvm.clone(), subject.bias, subject.wishes.triggers);
-    Box::new(HookDecoder { jvm, subject, is_planned: false, pauses, paced_since: HashMap::new() })
+    Box::new(HookDecoder {
+        jvm,
+        subject,
+        has_planned: false,
+        allocations: Allocations::default(),
+        pauses,
+        paced_since: HashMap::new(),
+    })
 }
 
 struct HookDecoder {
     jvm: Arc<HotSpot>,
+    /// Its wish for allocations is cleared once it is met.
     subject: Subject,
-    is_planned: bool,
+    has_planned: bool,
+    allocations: Allocations,
     pauses: Pauses,
     /// By thread.
     paced_since: HashMap<u32, u64>,
@@ -41,18 +52,37 @@ struct HookDecoder {
 
 impl Decoder for HookDecoder {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
-        let was_planned = std::mem::replace(&mut self.is_planned, true);
-        let Some(hooks) = self.jvm.hooks.as_ref().filter(|_| !was_planned) else { return Vec::new() };
-        let wishes = &self.subject.wishes;
-        let measures = [
-            (wishes.pauses, Measure::Gc),
-            (wishes.triggers, Measure::Triggers),
-            (wishes.allocations && hooks.see_allocations(), Measure::Objects),
-        ];
-        output.events.extend(
-            measures.into_iter().filter(|(wished, _)| *wished).map(|(_, measure)| Event::Measuring(measure)),
-        );
-        hooks.wished(wishes).map(|(hook, plan)| Probe::Code(hook, plan)).collect()
+        let Some(hooks) = &self.jvm.hooks else { return Vec::new() };
+        let (wishes, mut planned) = (&mut self.subject.wishes, Vec::new());
+        let is_first = !std::mem::replace(&mut self.has_planned, true);
+        if is_first {
+            planned.extend(hooks.of_pauses(wishes));
+            output.events.extend(wishes.pauses.then_some(Event::Measuring(Measure::Gc)));
+            output.events.extend(wishes.triggers.then_some(Event::Measuring(Measure::Triggers)));
+        }
+        if wishes.allocations {
+            match VmStructs::read(
+                &self.jvm.exports,
+                &Memory::new(self.subject.process.clone()),
+                self.subject.bias,
+            ) {
+                Ok(None) => planned
+                    .extend(self.jvm.starting_hook.filter(|_| is_first).map(|hook| (hook, Plan::default()))),
+                structs => {
+                    let count_offset = structs
+                        .ok()
+                        .flatten()
+                        .and_then(|structs| structs.offset("Thread::_allocated_bytes").ok());
+                    let allocation_hooks: Vec<_> = hooks.of_allocations(count_offset).collect();
+                    output
+                        .events
+                        .extend(allocation_hooks.first().map(|_| Event::Measuring(Measure::Objects)));
+                    planned.extend(allocation_hooks);
+                    wishes.allocations = false;
+                }
+            }
+        }
+        planned.into_iter().map(|(hook, plan)| Probe::Code(hook, plan)).collect()
     }
 
     fn refused(&mut self, _: io::Error, _: &mut Output) {}
@@ -61,12 +91,7 @@ impl Decoder for HookDecoder {
         let Hit { header, time_ns, thread, values, .. } = seen.hit;
         let stall = |name, span| Event::Stall(Interval { name, span, thread });
         match header.id {
-            BUFFER_TAKEN | LARGE_ALLOCATION => {
-                let times = seen.hit.stands_for();
-                let bytes = (values[1] as f64 * times) as u64;
-                output.lookups.push(Lookup::Class { address: values[0], bytes, time_ns, thread });
-                seen.stack.into_iter().for_each(|stack| output.walk(stack, Purpose::Allocation, times));
-            }
+            BUFFER_TAKEN | LARGE_ALLOCATION => self.allocations.decode(seen, output),
             STALL_ENDS => {
                 // The same function ends other timings, such as those of the collector's own threads.
                 let Some(name) = self.jvm.stalls.get(&values[0].wrapping_sub(self.subject.bias)) else {

@@ -107,9 +107,9 @@ impl Pauses {
                 stop.iter_mut()
                     .flat_map(|stop| &mut stop.collections)
                     .for_each(|traced| traced.has_ended |= traced.tracer == first);
-                for mut over in self.running.extract_if(.., |traced| traced.tracer == first) {
-                    over.lasts_until(hit.time_ns);
-                    output.push(over.event());
+                for traced in self.running.iter_mut().filter(|traced| traced.tracer == first) {
+                    traced.lasts_until(hit.time_ns);
+                    traced.has_ended = true;
                 }
             }
             (STOP_ENDS, stop) => {
@@ -119,6 +119,10 @@ impl Pauses {
             }
             _ => {}
         }
+        // ZGC measures the heap after it has reported the end.
+        let is_over =
+            |traced: &mut Traced| traced.has_ended && traced.used[0].is_some() == traced.used[1].is_some();
+        output.events.extend(self.running.extract_if(.., is_over).map(Traced::event));
     }
 
     pub fn flush(&mut self, output: &mut Output) {
