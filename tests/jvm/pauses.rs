@@ -3,7 +3,7 @@
 use std::fs;
 
 use gcprobe_tests::{
-    Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch,
+    Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe,
     safepoint_log::{self, Log},
 };
 
@@ -34,7 +34,7 @@ fn assert_agreement(report: &Report, log: &Log, case: &str) {
     }
     let logged_ns: f64 = logged.iter().sum();
     println!("{case}: {count} pauses, {sum_ns} ns; logged {}, {logged_ns:.0} ns", logged.len());
-    assert!(count >= 3.0 && count == logged.len() as f64, "{case}: {}\n{}", report["gc"], log.text);
+    assert!(count >= 3.0 && count == logged.len() as f64, "{case}: {count} against {}", logged.len());
     assert!((sum_ns / logged_ns - 1.0).abs() < 0.05, "{case}: {sum_ns} ns against {logged_ns}");
     assert_eq!(report["lost_events"], 0);
 }
@@ -85,7 +85,13 @@ fn check_stripped(jdk: &Jdk) {
     let jdk = jdk.stripped_copy(&scratch);
     for &collector in collectors(&jdk) {
         let case = format!("{collector} on stripped JDK {}", jdk.release);
-        let report = Gcprobe::launch(&[], &garbage(&scratch, &jdk, collector));
+        let mut run = Running::spawn(
+            gcprobe().args(["--format", "json", "--"]).args(garbage(&scratch, &jdk, collector)),
+        );
+        // Watchpoints are placed while the JVM starts, which on a loaded machine is a race.
+        run.await_error_line("ready");
+        run.go();
+        let report = Gcprobe(run).report();
         assert_agreement(&report, &Log::read(&scratch.path("log"), 0), &case);
         assert!(report["target"]["collector"].as_str().unwrap().starts_with(collector), "{case}");
         assert!(report["gc"]["causes"].to_string().contains("(System.gc())"), "{case}: {}", report["gc"]);

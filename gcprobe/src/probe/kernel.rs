@@ -146,7 +146,7 @@ impl Kernel {
     }
 
     /// Loaded on first need, which most runs never have.
-    pub(super) fn watch_program(&self) -> io::Result<&OwnedFd> {
+    pub fn watch_program(&self) -> io::Result<&OwnedFd> {
         if let Some(program) = self.programs.watch_hit.get() {
             return Ok(program);
         }

@@ -12,6 +12,8 @@ pub enum Probe {
     /// In the runtime's file.
     Code(Hook, Plan),
     Memory(Watch, Plan),
+    /// Watchpoints will be wanted soon, when there may be no time to prepare for them.
+    MemorySoon,
     /// The plan's blocks are to come with every stack, for the walker.
     #[expect(dead_code, reason = "for runtimes whose frames lie outside the native stack")]
     WithStacks(Plan),

@@ -168,6 +168,8 @@ impl Program {
         while let Some(probe) = probes.pop_front() {
             match probe {
                 Probe::Code(hook, plan) => hooks.push((hook, plan)),
+                // A failure is reported with the first watchpoint.
+                Probe::MemorySoon => drop(instruments.kernel.watch_program()),
                 Probe::WithStacks(plan) => placed.copy_with_stacks(&plan)?,
                 Probe::Memory(watch, plan) => {
                     if let Err(error) = placed.watch(&watch, &plan) {

@@ -22,6 +22,7 @@ use crate::{
 /// In ticks, which on Linux are nanoseconds.
 const STOPPING_TIME: &str = "sun.rt.safepointSyncTime";
 const STOPPED_TIME: &str = "sun.rt.safepointTime";
+const PATIENCE_NS: u64 = 100_000_000;
 const CAUSE_BYTES: u64 = 80;
 const REMEDY: &str = "use a JDK whose libjvm.so keeps its symbols, as Debian's and Temurin's do";
 
@@ -34,6 +35,8 @@ pub struct CounterDecoder {
     is_concurrent: bool,
     is_shenandoah: bool,
     stop: Option<Hit>,
+    /// A stop that has ended, and that the next may show not to have been the collector's.
+    undecided: Option<(Hit, Observation)>,
     /// The heap's count of collections at the last stop's end.
     collections: Option<u32>,
     running: Option<Collection>,
@@ -57,6 +60,7 @@ impl CounterDecoder {
             is_concurrent: false,
             is_shenandoah: false,
             stop: None,
+            undecided: None,
             collections: None,
             running: None,
         }
@@ -116,6 +120,12 @@ impl CounterDecoder {
         Some(plan)
     }
 
+    fn decide(&mut self, before_ns: u64, output: &mut Output) {
+        if let Some((begin, end)) = self.undecided.take_if(|(_, end)| end.hit.time_ns < before_ns) {
+            self.end_stop(&begin, &end, output);
+        }
+    }
+
     fn end_stop(&mut self, begin: &Hit, end: &Observation, output: &mut Output) {
         let (thread, values) = (begin.thread, end.hit.values);
         let [stopping_ns, stopped_ns] = [4, 5].map(|index| values[index].wrapping_sub(begin.values[index]));
@@ -168,9 +178,11 @@ impl CounterDecoder {
 
 impl Decoder for CounterDecoder {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
+        self.decide(monotonic_ns().saturating_sub(PATIENCE_NS), output);
         let mut probes = Vec::new();
         if matches!(self.state, State::New) {
             self.state = State::Waiting(None);
+            probes.push(Probe::MemorySoon);
             probes.extend(self.jvm.starting_hook.map(|hook| Probe::Code(hook, Plan::default())));
         }
         if let Some(watchpoints) = self.watchpoints(output) {
@@ -194,13 +206,24 @@ impl Decoder for CounterDecoder {
 
     fn decode(&mut self, seen: Observation, output: &mut Output) {
         match (seen.hit.header.id, self.stop.take()) {
-            (STOP_BEGINS, _) => self.stop = Some(seen.hit),
+            (STOP_BEGINS, _) => {
+                // Another operation may get ahead of the pause that Shenandoah has announced.
+                if let Some((begin, mut end)) = self.undecided.take() {
+                    if seen.hit.values[..2] == end.hit.values[..2] {
+                        end.hit.values[0] = 0;
+                    }
+                    self.end_stop(&begin, &end, output);
+                }
+                self.stop = Some(seen.hit);
+            }
+            (STOP_ENDS, Some(begin)) if self.is_shenandoah => self.undecided = Some((begin, seen)),
             (STOP_ENDS, Some(begin)) => self.end_stop(&begin, &seen, output),
             _ => {}
         }
     }
 
     fn flush(&mut self, output: &mut Output) {
+        self.decide(u64::MAX, output);
         (self.stop, self.collections) = (None, None);
         output.events.extend(self.running.take().map(Event::Collection));
         if !matches!(self.state, State::Planned) {

@@ -7,14 +7,13 @@ use crate::runtime::jvm::{memory::Memory, structs::VmStructs};
 const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
 const MOST_ENTRIES: u32 = 4096;
 
-/// The address of each counter's value, by name. `None` until the JVM has made them.
+/// The address of each counter's value, by name. While the JVM starts, only some are there.
 /// The layout is that of `PerfDataPrologue` and `PerfDataEntry`.
 pub fn counters(structs: &VmStructs, memory: &Memory) -> Option<HashMap<String, u64>> {
     let start = memory.pointer(structs.address("PerfMemory::_start").ok()?)?;
     let number = |base: u64, offset: u64| memory.read::<u32>(base.wrapping_add(offset));
     let place = |base: u64, offset| Some(base.wrapping_add(number(base, offset)?.into()));
-    let is_accessible = memory.read::<u8>(start.wrapping_add(7))? != 0;
-    if memory.read(start) != Some(MAGIC) || !is_accessible {
+    if memory.read(start) != Some(MAGIC) {
         return None;
     }
     let entries = std::iter::successors(place(start, 24), |&entry| place(entry, 0));
