@@ -5,6 +5,7 @@ pub mod command;
 mod event;
 mod probe;
 mod profile;
+mod recording;
 mod runtime;
 mod session;
 mod stack;

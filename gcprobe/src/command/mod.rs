@@ -5,6 +5,7 @@ mod options;
 mod output;
 mod profile;
 mod readiness;
+mod report;
 mod run;
 mod signals;
 mod start_when;
@@ -15,7 +16,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::Parser;
+use clap::{Parser, error::ErrorKind};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -35,6 +36,7 @@ pub fn main() -> ExitCode {
     let result = match cli.verb {
         Some(Verb::Doctor { pid }) => doctor::run(pid),
         Some(Verb::Trace(options)) => trace::run(&options),
+        Some(Verb::Report(options)) => report::run(&options),
         None => profile::run(&cli.profile),
     };
     result.map_or_else(
@@ -44,6 +46,11 @@ pub fn main() -> ExitCode {
         },
         ExitCode::from,
     )
+}
+
+/// For wrong usage that shows only in several arguments together.
+fn misuse(message: &str) -> ! {
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }
 
 /// A message on standard error. That it cannot be written is no reason to lose a report.

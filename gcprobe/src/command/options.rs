@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
-use super::start_when::StartWhen;
+use super::{report::ReportOptions, start_when::StartWhen};
 use crate::{
     runtime::Wishes,
     session::{Section, Settings},
@@ -21,7 +21,7 @@ const DEFAULT_BUDGET: f64 = 0.01;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe doctor [--pid <PID>]"
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe doctor [--pid <PID>]"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -34,6 +34,8 @@ pub struct Cli {
 pub enum Verb {
     /// Print a line for each GC event, as it happens
     Trace(TraceOptions),
+    /// Report on a recording, in any format, without root
+    Report(ReportOptions),
     /// Say what works on this kernel and this target, and how to get the rest
     Doctor {
         /// Also look at this process, without touching it
@@ -76,6 +78,10 @@ pub struct RunOptions {
     /// Write here instead of to standard output
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
+
+    /// Also keep a recording, for `gcprobe report` and `gcprobe diff`
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
 }
 
 impl RunOptions {
@@ -142,11 +148,16 @@ impl TraceOptions {
     }
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_time(text: &str) -> Result<Duration, String> {
     const A_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     (seconds.or_else(|| humantime::parse_duration(text).ok()))
-        .filter(|duration| !duration.is_zero() && *duration <= A_YEAR)
+        .filter(|time| *time <= A_YEAR)
+        .ok_or_else(|| "give a time from zero up to a year, such as 10s, 500ms or 2m".into())
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    (parse_time(text).ok().filter(|duration| !duration.is_zero()))
         .ok_or_else(|| "give a time above zero and up to a year, such as 10s, 500ms or 2m".into())
 }
 

@@ -19,7 +19,10 @@ pub enum Output {
 
 impl Output {
     pub fn open(path: Option<&Path>, invoker: Option<&Invoker>) -> Result<Self> {
-        let Some(path) = path else { return Ok(Self::Stdout) };
+        path.map_or(Ok(Self::Stdout), |path| Self::open_for("--output", path, invoker))
+    }
+
+    pub fn open_for(option: &str, path: &Path, invoker: Option<&Invoker>) -> Result<Self> {
         let create = || OpenOptions::new().write(true).create_new(true).open(path).map(|file| (file, true));
         let open = || match create() {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -37,7 +40,7 @@ impl Output {
             }),
         };
         let (file, is_placeholder) =
-            opened.with_context(|| format!("cannot write to {path:?} (choose another --output)"))?;
+            opened.with_context(|| format!("cannot write to {path:?} (choose another {option})"))?;
         Ok(Self::File { file, path: path.into(), is_placeholder })
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -14,14 +15,16 @@ use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until};
 
 use super::{
     options::RunOptions,
+    output::Output,
     readiness::{self, Readiness},
+    report::{ensure_apart, start_recorder},
     say,
     signals::{Blocked, Received, Signals},
     start_when::StartWhen,
 };
 use crate::{
     probe::requirements,
-    profile::{Listener, Report},
+    profile::{Listener, Probe, Report},
     session::{Family, Session, Settings},
     target::{Process, credentials::Invoker, launch::Launch},
     view::{self, Progress},
@@ -58,6 +61,11 @@ pub fn run<To: Destination>(
     let blocked = Blocked::new()?;
     let invoker = Invoker::find()?;
     let mut destination = open(invoker.as_ref())?;
+    let open_recording = |path: &Path| {
+        let recording = Output::open_for("--record", path, invoker.as_ref())?;
+        ensure_apart(path, options.output.as_deref()).map(|()| recording)
+    };
+    let recording = options.record.as_deref().map(open_recording).transpose()?;
     let (root, launch) = match running {
         Some(process) => (process, None),
         None => {
@@ -70,7 +78,9 @@ pub fn run<To: Destination>(
             (Process::open(launch.pid)?, Some(launch))
         }
     };
-    let session = Session::start(settings, destination.listeners()?)?;
+    let mut listeners = destination.listeners()?;
+    listeners.extend(recording.map(start_recorder).transpose()?);
+    let session = Session::start(settings, listeners)?;
     // The line would overwrite what the command prints.
     let shows_progress = !destination.is_live()
         && (launch.is_none() || !io::stdout().is_terminal() && !destination.owns_stdout());
@@ -187,25 +197,29 @@ impl Run<'_> {
             }
             let wake = [deadline, self.family.attend_to_forks(session)].into_iter().flatten().min();
             tokio::select! {
-                            received = self.signals.next() => if self.obey(received?, Some(session))? { return Ok(()) },
-                            _ = self.exit.readable() => return Ok(()),
-                            ready = ring.readable() => {
-                                ready?.clear_ready();
-                                session.drain();
-                            }
-                            _ = ticks.tick() => {
-                                if !self.family.tick(session)? {
-             return Ok(());
+                received = self.signals.next() => if self.obey(received?, Some(session))? { return Ok(()) },
+                _ = self.exit.readable() => return Ok(()),
+                ready = ring.readable() => {
+                    ready?.clear_ready();
+                    session.drain();
+                }
+                _ = ticks.tick() => if !self.tick(session)? { return Ok(()) },
+                () = sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
             }
-                                if let Some(since) = self.since.filter(|_| self.shows_progress) {
-                                    let elapsed = self.measured + since.elapsed();
-                                    let cost = session.cost(elapsed);
-                                    self.progress.show(elapsed, &session.stream().profile.totals(), cost);
-                                }
-                            }
-                            () = sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
-                        }
         }
+    }
+
+    /// Says whether the run should go on.
+    fn tick(&mut self, session: &mut Session) -> Result<bool> {
+        let goes_on = self.family.tick(session)?;
+        if let Some(since) = self.since {
+            let elapsed = self.measured + since.elapsed();
+            let probe = Probe::from(session.announce(elapsed));
+            if self.shows_progress {
+                self.progress.show(elapsed, &session.stream().profile.totals(), probe.cost);
+            }
+        }
+        Ok(goes_on)
     }
 
     /// Says whether the signal ends the run.

@@ -1,6 +1,6 @@
 //! The one stream that runtimes, probes and stacks produce, and that the profile consumes.
 //!
-//! Times are of the kernel's monotonic clock.
+//! Times are of the kernel's monotonic clock. Each field and variant has a number in `recording/schema.rs`.
 
 mod operation;
 mod phases;
@@ -37,6 +37,8 @@ pub enum Event {
     Watched {
         duration_ns: u64,
     },
+    /// How far the whole run has come. It is told a few times a second, and at the end.
+    Elapsed(Elapsed),
     Thread {
         thread: u32,
         name: Name,
@@ -86,6 +88,14 @@ pub enum Event {
     },
     Lost(u64),
     Note(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Elapsed {
+    pub measured_ns: u64,
+    /// What the probes have taken from the targets.
+    pub cost_ns: u64,
+    pub resolution_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -58,7 +58,7 @@ impl AllocatorSums {
             OperationRow {
                 name: operation.name(),
                 exact: !sums.sampled,
-                coverage: share(sums.armed_ns, sums.out_of_ns),
+                coverage: (sums.out_of_ns > 0).then(|| share(sums.armed_ns, sums.out_of_ns)),
                 timed: times.count,
                 sizes: sums.sizes.summary().buckets,
                 summary: Summary {

@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Details, Summary};
-use super::{DomainRow, PhaseRow};
-use crate::event::{Frame, Name};
+use super::{Details, DomainRow, PhaseRow, Summary};
+use crate::event::{Elapsed, Frame, Name};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -26,6 +25,12 @@ pub struct Report {
 pub struct Probe {
     pub cost: f64,
     pub resolution_ns: u64,
+}
+
+impl From<Elapsed> for Probe {
+    fn from(Elapsed { measured_ns, cost_ns, resolution_ns }: Elapsed) -> Self {
+        Self { cost: super::share(cost_ns, measured_ns), resolution_ns }
+    }
 }
 
 #[derive(Serialize)]
@@ -256,7 +261,8 @@ pub struct Allocator {
 pub struct OperationRow {
     pub name: &'static str,
     pub exact: bool,
-    pub coverage: f64,
+    /// `None` if the end of the run, which tells it, is missing.
+    pub coverage: Option<f64>,
     /// How many of the summary's `count` calls have a time.
     pub timed: u64,
     /// The bytes that those calls asked for, in buckets like a summary's.

@@ -19,7 +19,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use self::program::Program;
 use crate::{
     binary::{Binaries, BinaryId},
-    event::{Event, Identity, ProcessKey, RuntimeIdentity},
+    event::{Elapsed, Event, Identity, ProcessKey, RuntimeIdentity},
     probe::{
         CALIBRATION_SLOT, Calibration, EventRing, Governor, Kernel, Loaded, Rations, Sampler, SamplingPolicy,
         Spending, requirements, warm_up,
@@ -232,16 +232,22 @@ impl Session {
         stream.tick()
     }
 
-    /// As a share of one core.
-    pub fn cost(&self, measured: Duration) -> f64 {
-        self.instruments.spending.total_ns() as f64 / measured.as_nanos().max(1) as f64
+    /// Tells the listeners how far the run has come.
+    pub fn announce(&mut self, measured: Duration) -> Elapsed {
+        let Instruments { spending, calibration, stream, .. } = &mut self.instruments;
+        let elapsed = Elapsed {
+            measured_ns: measured.as_nanos() as u64,
+            cost_ns: spending.total_ns(),
+            resolution_ns: calibration.resolution_ns,
+        };
+        stream.add(ProcessKey(0), Event::Elapsed(elapsed));
+        elapsed
     }
 
     /// Call this when nothing is watched any more. There is a report even if a listener has failed.
-    pub fn finish(self, measured: Duration) -> Result<(Report, Result<()>)> {
+    pub fn finish(mut self, measured: Duration) -> Result<(Report, Result<()>)> {
         self.instruments.spending.add_prior(self.instruments.kernel.control().hooks_spent_ns.load(Relaxed));
-        let probe =
-            Probe { cost: self.cost(measured), resolution_ns: self.instruments.calibration.resolution_ns };
+        let probe = Probe::from(self.announce(measured));
         let Instruments { kernel, stacks, mut stream, .. } = self.instruments;
         stacks.finish()?.for_each(|(key, event)| stream.add(key, event));
         stream.add(ProcessKey(0), Event::Lost(kernel.control().lost_samples.load(Relaxed)));

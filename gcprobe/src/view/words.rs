@@ -74,6 +74,11 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// With a space before, or empty.
+pub fn coverage(share: Option<f64>) -> String {
+    share.map(|share| format!(" in {} of the run", percent(share))).unwrap_or_default()
+}
+
 pub fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -10,7 +10,9 @@ use crate::{
     },
     view::{
         text::title,
-        words::{amount, bytes, count, duration, frame, marked, percent, phase_figures, printable, time},
+        words::{
+            amount, bytes, count, coverage, duration, frame, marked, percent, phase_figures, printable, time,
+        },
     },
 };
 
@@ -191,7 +193,7 @@ impl Tables {
             let summary = &one.summary;
             let [p50, p99, max] = [summary.p50_ns, summary.p99_ns, summary.max_ns].map(|ns| self.time(ns));
             Row {
-                remark: (!one.exact).then(|| format!("sampled in {} of the run", percent(one.coverage))),
+                remark: (!one.exact).then(|| format!("sampled{}", coverage(one.coverage))),
                 ..row(one.name, summary.count as f64, [summary.count.to_string(), p50, p99, max])
             }
         });

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::{Page, quantize};
 use crate::{
     profile::{Allocator, OperationRow},
-    view::words::{allocator_names, count, percent},
+    view::words::{allocator_names, count, coverage, percent},
 };
 
 impl<Output: Write> Page<'_, Output> {
@@ -61,7 +61,7 @@ impl<Output: Write> Page<'_, Output> {
         let (calls, remark) = match (row.exact, is_whole) {
             (false, _) => (
                 "sampled".into(),
-                format!("   {} seen in {} of the run", count(summary.count, "call"), percent(row.coverage)),
+                format!("   {} seen{}", count(summary.count, "call"), coverage(row.coverage)),
             ),
             (true, false) => (summary.count.to_string(), format!("   {} timed", row.timed)),
             (true, true) => (summary.count.to_string(), String::new()),
