@@ -7,8 +7,8 @@ use crate::Register;
 /// Plans that all processes together can have at one time. Plan zero reads nothing.
 pub const PLANS: usize = 4096;
 pub const VALUES: usize = 6;
-pub const BLOCKS: usize = 2;
-pub const MOST_LOADS: usize = 4;
+pub const BLOCKS: usize = 3;
+pub const MOST_LOADS: usize = 5;
 
 /// The way to a number: a start, then offsets with a load from memory between each two.
 /// A load that fails gives zero.
@@ -64,7 +64,11 @@ pub struct Block {
     pub start: Path,
     /// Where this gives more than `start`, the copy ends there at the latest.
     pub end: Path,
+    /// Added to `end`, in words, for memory that is known by its base and its length.
+    pub further_words: Path,
     pub most_bytes: u64,
+    /// Nonzero if a block that is too long loses its start rather than its end.
+    pub keeps_end: u64,
 }
 
 impl Block {
@@ -72,7 +76,7 @@ impl Block {
     pub const MOST_BYTES: u64 = 1 << 16;
 
     pub fn new(start: Path, bytes: u64) -> Self {
-        Self { start, end: Path::default(), most_bytes: bytes }
+        Self { start, most_bytes: bytes, ..Self::default() }
     }
 }
 

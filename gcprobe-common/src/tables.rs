@@ -71,6 +71,10 @@ impl Site {
     pub const URGENT: u8 = 8;
     /// Stop a traced main thread at a hook until user space has looked at the process.
     pub const HOLD: u8 = 16;
+    /// Stop it after a hit if the ring is half full, so that a flood of hits slows it and none is lost.
+    pub const PACED: u8 = 32;
+    /// With `HOLD`: its memory is about to go, so it waits until its stacks are named.
+    pub const LAST: u8 = 64;
 
     /// A timer on gcprobe's own threads while they do nothing but switch.
     pub const SWITCHING: u8 = 1;
@@ -125,7 +129,7 @@ pub struct Meter {
     pub lost_hits: AtomicU64,
     /// Nonzero while the main thread is traced and may be held.
     pub may_hold: AtomicU64,
-    /// Nonzero once a hold signal is on its way.
+    /// Once a hold signal is on its way, the flags of the hook that sent it.
     pub held: AtomicU64,
     /// The plan whose blocks come with every stack.
     pub stack_plan: AtomicU64,

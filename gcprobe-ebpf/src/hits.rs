@@ -40,10 +40,15 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
     } else {
         kernel::add(&control.hooks_spent_ns, site.price_ns.into());
     }
-    if site.has(Site::HOLD) && kernel::load(&meter.may_hold) != 0 && kernel::is_main_thread() {
-        // The thread takes the signal only when this program has ended.
-        if kernel::signal_thread(HOLD_SIGNAL) {
-            kernel::set_bits(&meter.held, 1);
+    let holds = site.has(Site::HOLD) || site.has(Site::PACED) && maps::is_half_full();
+    // The thread takes the signal only when this program has ended.
+    if holds
+        && kernel::load(&meter.may_hold) != 0
+        && kernel::is_main_thread()
+        && kernel::signal_thread(HOLD_SIGNAL)
+    {
+        kernel::set_bits(&meter.held, site.flags.into());
+        if site.has(Site::HOLD) {
             return None;
         }
     }

@@ -68,6 +68,11 @@ pub fn admit(size: usize, essential: bool) -> Option<u64> {
     Some(if before < quarter && after >= quarter { WAKE } else { SILENT })
 }
 
+#[inline(always)]
+pub fn is_half_full() -> bool {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) > CONFIG.load().ring_bytes / 2
+}
+
 /// Writes a small record, and says whether there was room.
 #[inline(always)]
 pub fn publish<T: 'static>(record: T, flags: Option<u64>) -> bool {

@@ -39,8 +39,10 @@ pub fn copy_blocks(plan: &Plan, time_ns: u64) -> bool {
 
 #[inline(never)]
 fn copy_block(block: &Block, index: u8, time_ns: u64) -> bool {
-    let address = follow(&block.start);
-    let length = follow(&block.end).wrapping_sub(address).min(block.most_bytes);
+    let start = follow(&block.start);
+    let end = follow(&block.end).wrapping_add(follow(&block.further_words) << 3);
+    let length = end.wrapping_sub(start).min(block.most_bytes);
+    let address = if block.keeps_end != 0 { end.wrapping_sub(length) } else { start };
     let header = Header { kind: Piece::KIND, id: index, slot: 0, detail: kernel::visible_thread() };
     let piece = Piece { header, time_ns, address, length: length.min(Block::MOST_BYTES) };
     // The ring reserves constant sizes only.

@@ -1,114 +1,142 @@
-//! Works out what a small pure function returns, from its file alone and without running it.
+//! Works out what a small function returns, without running it in the process.
+//!
+//! Its code comes from the file and its data from wherever the caller likes, such as an earlier copy.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use iced_x86::{ConditionCode, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use foldhash::HashMap;
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Register};
 
-use super::Binary;
+use super::{
+    Binary, SymbolKind,
+    instructions_x86_64::execute,
+    machine_x86_64::{Machine, Words, World},
+};
 
-const MAX_STEPS: usize = 64;
+const MOST_STEPS: usize = 5000;
+const MOST_DECODED: usize = 1 << 14;
 const LONGEST_INSTRUCTION: u64 = 15;
 
-/// The result of `function(argument)`, for a function such as a compiled `switch` over an enum.
-/// `None` as soon as it does anything else.
-pub fn evaluate(binary: &Binary, function: u64, argument: u32) -> Option<u64> {
-    Machine::new(|address, size| binary.read(address, size), argument).run(function)
+/// The functions that a file calls by name, by the slots that the loader fills with their addresses.
+/// With its own address, if the file defines it.
+#[derive(Default)]
+pub struct Linkage(HashMap<u64, (Box<str>, Option<u64>)>);
+
+impl Linkage {
+    pub fn of(binary: &Binary) -> Self {
+        let mut slots = HashMap::default();
+        binary.for_each_linked_symbol(|slot, name, symbol| {
+            let own = (symbol.kind == SymbolKind::Function).then_some(symbol.address);
+            slots.insert(slot, (String::from_utf8_lossy(name).into(), own));
+        });
+        Self(slots)
+    }
 }
 
-struct Machine<Memory> {
-    memory: Memory,
-    /// Those whose values are known.
-    registers: HashMap<Register, u64>,
-    compared: Option<(u64, u64)>,
+/// For one process, which has loaded the file at `bias`.
+pub struct Emulator {
+    binary: Arc<Binary>,
+    linkage: Arc<Linkage>,
+    bias: u64,
+    decoded: HashMap<u64, Instruction>,
 }
 
-impl<Memory: Fn(u64, u64) -> Vec<u8>> Machine<Memory> {
-    fn new(memory: Memory, argument: u32) -> Self {
-        Self { memory, registers: HashMap::from([(Register::RDI, argument.into())]), compared: None }
+impl Emulator {
+    pub fn new(binary: Arc<Binary>, linkage: Arc<Linkage>, bias: u64) -> Self {
+        Self { binary, linkage, bias, decoded: HashMap::default() }
     }
 
-    fn run(&mut self, mut ip: u64) -> Option<u64> {
-        for _ in 0..MAX_STEPS {
-            let bytes = (self.memory)(ip, LONGEST_INSTRUCTION);
-            let instruction = Decoder::with_ip(64, &bytes, ip, DecoderOptions::NONE).decode();
-            ip = instruction.next_ip();
-            let operand = |index| self.operand(&instruction, index);
-            match instruction.mnemonic() {
-                Mnemonic::Ret => return self.register(Register::RAX),
-                Mnemonic::Nop | Mnemonic::Endbr64 | Mnemonic::Push => {}
-                Mnemonic::Pop => self.set(&instruction, None)?,
-                Mnemonic::Mov => self.set(&instruction, operand(1))?,
-                Mnemonic::Movsxd => self.set(&instruction, operand(1).map(|value| value as i32 as u64))?,
-                Mnemonic::Lea => self.set(&instruction, self.address(&instruction, 1))?,
-                Mnemonic::Add => {
-                    let sum = operand(0)?.wrapping_add(operand(1)?);
-                    self.set(&instruction, Some(sum))?;
-                    self.compared = None;
-                }
-                Mnemonic::Cmp => self.compared = operand(0).zip(operand(1)),
-                Mnemonic::Jmp => ip = operand(0)?,
-                _ if instruction.is_jcc_short_or_near() => {
-                    if self.holds(instruction.condition_code())? {
-                        ip = operand(0)?;
-                    }
-                }
-                _ => return None,
-            }
+    /// `function` is the file's own address. `None` as soon as it does anything unknown.
+    pub fn call(&mut self, function: u64, arguments: &[u64], world: &mut dyn World) -> Option<u64> {
+        self.call_and_keep(function, arguments, world).0
+    }
+
+    /// Also gives what it wrote outside its stack.
+    pub fn call_and_keep(&mut self, function: u64, arguments: &[u64], world: &mut dyn World) -> (Option<u64>, Words) {
+        let Self { binary, linkage, bias, decoded } = self;
+        if decoded.len() > MOST_DECODED {
+            decoded.clear();
         }
-        None
-    }
-
-    fn holds(&self, condition: ConditionCode) -> Option<bool> {
-        let (left, right) = self.compared?;
-        Some(match condition {
-            ConditionCode::a => left > right,
-            ConditionCode::ae => left >= right,
-            ConditionCode::b => left < right,
-            ConditionCode::be => left <= right,
-            ConditionCode::e => left == right,
-            ConditionCode::ne => left != right,
-            _ => return None,
-        })
-    }
-
-    fn register(&self, register: Register) -> Option<u64> {
-        let value = *self.registers.get(&register.full_register())?;
-        (register.is_gpr64().then_some(value)).or(register.is_gpr32().then_some(value & 0xffff_ffff))
-    }
-
-    fn set(&mut self, instruction: &Instruction, value: Option<u64>) -> Option<()> {
-        let register = instruction.op0_register();
-        match value {
-            _ if !register.is_gpr64() && !register.is_gpr32() => return None,
-            Some(value) if register.is_gpr32() => {
-                self.registers.insert(register.full_register(), value & 0xffff_ffff)
-            }
-            Some(value) => self.registers.insert(register, value),
-            None => self.registers.remove(&register.full_register()),
+        let fetch = |ip: u64| {
+            *decoded.entry(ip).or_insert_with(|| decode(&binary.read(ip.wrapping_sub(*bias), LONGEST_INSTRUCTION), ip))
         };
-        Some(())
+        let mut machine = Machine::new(world, arguments);
+        (run(&mut machine, function.wrapping_add(*bias), fetch, linkage, *bias), machine.written)
     }
+}
 
-    fn address(&self, instruction: &Instruction, index: u32) -> Option<u64> {
-        instruction.virtual_address(index, 0, |register, _, _| match register {
-            Register::DS | Register::SS | Register::CS => Some(0),
-            _ => self.register(register),
-        })
+/// A world of constants.
+struct Image<Read>(Read);
+
+impl<Read: Fn(u64, u64) -> Vec<u8>> World for Image<Read> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        let bytes = self.0(address, 8);
+        (!bytes.is_empty()).then(|| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     }
+}
 
-    fn operand(&self, instruction: &Instruction, index: u32) -> Option<u64> {
-        match instruction.op_kind(index) {
-            OpKind::Register => self.register(instruction.op_register(index)),
-            OpKind::NearBranch64 => Some(instruction.near_branch64()),
-            OpKind::Memory => {
-                let size = instruction.memory_size().size();
-                let bytes = (self.memory)(self.address(instruction, index)?, size as u64);
-                let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-                (size <= 8 && bytes.len() == size).then_some(value)
+/// The result of `function(argument)` by the file alone, for such as a compiled `switch` over an enum.
+pub fn evaluate(binary: &Binary, function: u64, argument: u32) -> Option<u64> {
+    evaluate_in(|address, size| binary.read(address, size), function, argument)
+}
+
+fn evaluate_in(read: impl Fn(u64, u64) -> Vec<u8>, function: u64, argument: u32) -> Option<u64> {
+    let fetch = |ip| decode(&read(ip, LONGEST_INSTRUCTION), ip);
+    run(&mut Machine::new(&mut Image(&read), &[argument.into()]), function, fetch, &Linkage::default(), 0)
+}
+
+fn decode(bytes: &[u8], ip: u64) -> Instruction {
+    Decoder::with_ip(64, bytes, ip, DecoderOptions::NONE).decode()
+}
+
+fn run(
+    machine: &mut Machine,
+    mut ip: u64,
+    mut fetch: impl FnMut(u64) -> Instruction,
+    linkage: &Linkage,
+    bias: u64,
+) -> Option<u64> {
+    for _ in 0..MOST_STEPS {
+        let instruction = fetch(ip);
+        ip = instruction.next_ip();
+        let flow = instruction.flow_control();
+        if matches!(flow, FlowControl::Call | FlowControl::IndirectCall) {
+            machine.push(ip)?;
+        }
+        let slot = || instruction.ip_rel_memory_address().wrapping_sub(bias);
+        let target = match flow {
+            FlowControl::Next => execute(machine, &instruction).map(|()| Some(ip)).or_else(|| {
+                tracing::trace!("cannot emulate {:?} at {:#x}", instruction.code(), instruction.ip().wrapping_sub(bias));
+                None
+            })?,
+            FlowControl::ConditionalBranch => match machine.holds(instruction.condition_code())? {
+                true => Some(instruction.near_branch64()),
+                false => Some(ip),
+            },
+            FlowControl::IndirectCall | FlowControl::IndirectBranch
+                if instruction.is_ip_rel_memory_operand()
+                    && let Some((name, own)) = linkage.0.get(&slot()) =>
+            {
+                let arguments =
+                    [Register::RDI, Register::RSI, Register::RDX].map(|one| machine.register(one).unwrap_or(0));
+                match machine.world.call(name, arguments) {
+                    Some(result) => machine.set_register(Register::RAX, result).map(|()| None)?,
+                    None => Some((*own)?.wrapping_add(bias)),
+                }
             }
-            _ => instruction.try_immediate(index).ok(),
+            FlowControl::Call
+            | FlowControl::IndirectCall
+            | FlowControl::UnconditionalBranch
+            | FlowControl::IndirectBranch => Some(machine.operand(&instruction, 0)?),
+            FlowControl::Return => None,
+            _ => return None,
+        };
+        ip = target.or_else(|| machine.pop())?;
+        if ip == 0 && target.is_none() {
+            return machine.register(Register::RAX);
         }
     }
+    None
 }
 
 #[cfg(test)]
@@ -119,7 +147,29 @@ mod tests {
         let memory = |address: u64, size: u64| {
             image.iter().skip(address as usize).take(size as usize).copied().collect()
         };
-        Machine::new(memory, argument).run(0)
+        evaluate_in(memory, 0, argument)
+    }
+
+    #[test]
+    fn calls_functions_and_compares_with_signs() {
+        let image = [
+            &[0xe8, 0x09, 0x00, 0x00, 0x00][..], // call lessen
+            &[0x31, 0xc0],                       // xor eax, eax
+            &[0x83, 0xff, 0x01],                 // cmp edi, 1
+            &[0x0f, 0x9c, 0xc0, 0xc3],           // setl al; ret
+            &[0x83, 0xef, 0x05, 0xc3],           // lessen: sub edi, 5; ret
+        ]
+        .concat();
+        assert_eq!([0, 5, 6, 1 << 31].map(|argument| run(&image, argument)), [1, 1, 0, 0].map(Some));
+    }
+
+    #[test]
+    fn no_bytes_make_it_panic() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..20_000 {
+            let image: Vec<u8> = (0..24).map(|_| random.u8(..)).collect();
+            run(&image, random.u32(..));
+        }
     }
 
     #[test]

@@ -127,7 +127,10 @@ impl ProfileOptions {
             budget_outranks_frequency: self.frequency.is_none() || self.run.budget.is_some(),
             by_address: self.addresses,
             details: self.view.format.needs_details(),
-            ..self.run.settings(self.collect.clone(), Wishes { pauses: gc, triggers: gc, allocations })
+            ..self.run.settings(
+                self.collect.clone(),
+                Wishes { pauses: gc, triggers: gc, allocations, ..Wishes::default() },
+            )
         }
     }
 }

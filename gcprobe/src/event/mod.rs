@@ -4,12 +4,14 @@
 
 mod operation;
 mod phases;
+mod snapshot;
 mod stack;
 
 use std::sync::Arc;
 
 pub use operation::Operation;
 pub use phases::{DomainPause, NestedPhase, PhaseTree};
+pub use snapshot::{Moment, Reading, Snapshot, Usage};
 pub use stack::{Frame, Location, Place, Purpose, Stack, StackSeen};
 
 pub type Name = Arc<str>;
@@ -62,6 +64,8 @@ pub enum Event {
         time_ns: u64,
     },
     Collection(Collection),
+    /// The runtime's own figures at one moment. Only `trace --format tsv` asks for them.
+    Snapshot(Box<Snapshot>),
     Stack(StackSeen),
     Allocated {
         class: Name,

@@ -12,11 +12,13 @@ pub enum Operation {
     Valloc,
     Pvalloc,
     New,
+    RegisterAddress,
+    UnregisterAddress,
 }
 
 impl Operation {
     /// By id.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Malloc,
         Self::Calloc,
         Self::Realloc,
@@ -27,6 +29,8 @@ impl Operation {
         Self::Valloc,
         Self::Pvalloc,
         Self::New,
+        Self::RegisterAddress,
+        Self::UnregisterAddress,
     ];
 
     pub fn from_id(id: u8) -> Option<Self> {
@@ -49,6 +53,8 @@ impl Operation {
             Self::Valloc => "valloc",
             Self::Pvalloc => "pvalloc",
             Self::New => "new",
+            Self::RegisterAddress => "register_address",
+            Self::UnregisterAddress => "unregister_address",
         }
     }
 

@@ -98,7 +98,7 @@ impl Hooks {
     /// Places it on all its threads, or on none. A thread that starts meanwhile may get it twice.
     pub fn watch(&mut self, watch: &Watch, plan: &Plan) -> io::Result<()> {
         // Like a single step, it is a debug trap.
-        let site = self.site(watch.id, 0, self.prices.hit_ns(false), plan)?;
+        let site = self.site(watch.id, watch.flags, self.prices.hit_ns(false), plan)?;
         let (mut seen, mut opened) = (HashSet::new(), Vec::new());
         for _ in 0..4 {
             let threads = watch.thread.map_or_else(|| self.process.threads(), |thread| vec![thread]);

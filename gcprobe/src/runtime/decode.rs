@@ -6,7 +6,7 @@ use gcprobe_common::Hit;
 
 use super::{CopiedStack, Copies, Probe};
 use crate::{
-    event::{Event, Frame, Purpose, Stack, StackSeen},
+    event::{Event, Frame, Moment, Purpose, Stack, StackSeen},
     target::Process,
 };
 
@@ -25,6 +25,9 @@ pub struct Wishes {
     /// The stacks that set collections off.
     pub triggers: bool,
     pub allocations: bool,
+    /// When to take snapshots, and whether they need the process's use of resources.
+    pub snapshots: Vec<Moment>,
+    pub usage: bool,
 }
 
 /// Chooses one process's probes, and turns their hits into events.

@@ -1,7 +1,9 @@
 //! What gcprobe knows of each runtime: how to recognise it, where to probe it, and what the hits mean.
 
+mod cache;
 mod decode;
 mod jvm;
+mod memory;
 mod native;
 mod plan;
 mod walk;
@@ -13,7 +15,7 @@ pub use decode::{Decoder, Lookup, Observation, Output, Subject, Wishes};
 use gcprobe_common::Sample;
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
 pub use plan::{Hook, Probe, TimedFunction, Watch};
-pub use walk::{Caller, CopiedStack, Copies, Position, StackCopy};
+pub use walk::{Caller, CopiedStack, Copies, Interpreted, Position, Role, StackCopy};
 
 use crate::{
     binary::Binary,
@@ -24,7 +26,7 @@ use crate::{
 /// The runtime is about to end the process.
 pub const EXIT_HOOK: u8 = 253;
 
-type Recogniser = fn(&Binary) -> Option<Arc<dyn Runtime>>;
+type Recogniser = fn(&Arc<Binary>) -> Option<Arc<dyn Runtime>>;
 
 const RUNTIMES: &[Recogniser] = &[jvm::recognise];
 
@@ -45,6 +47,11 @@ pub trait Runtime: Send + Sync {
 
     /// `None` while the runtime is starting, or once it is gone. An error says why there will never be one.
     fn walker(&self, process: &Arc<Process>, bias: u64) -> Result<Option<Box<dyn Walker>>>;
+
+    /// Its own layer over the C library's, if its calls are the ones to time.
+    fn allocator(&self) -> Option<Arc<Allocator>> {
+        None
+    }
 
     /// Hands over the last samples while the walker still has the process's memory to read.
     fn exit_hook(&self) -> Option<Hook>;
@@ -70,6 +77,16 @@ pub trait Walker {
     /// Gives `None` where the caller cannot be told.
     fn step(&mut self, position: Position, stack: StackCopy, frames: &mut Vec<Frame>) -> Option<Caller>;
 
+    /// The frames that an interpreter keeps outside the native stack; `None` for a thread that has none.
+    fn interpreted(&mut self, _: StackCopy) -> Option<Interpreted> {
+        None
+    }
+
+    /// What the native code at an address is to the interpreter.
+    fn role(&self, _address: u64) -> Role {
+        Role::Foreign
+    }
+
     /// As the language spells it, for the runtime's own record of a class as of the last `begin`.
     fn class_name(&mut self, klass_address: u64) -> Option<Name>;
 }
@@ -88,6 +105,9 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(binary: &Arc<Binary>) -> Self {
-        Self { runtime: RUNTIMES.iter().find_map(|recognise| recognise(binary)), ..native::survey(binary) }
+        let (runtime, native) =
+            (RUNTIMES.iter().find_map(|recognise| recognise(binary)), native::survey(binary));
+        let allocator = runtime.as_ref().and_then(|runtime| runtime.allocator()).or(native.allocator);
+        Self { runtime, allocator, ..native }
     }
 }

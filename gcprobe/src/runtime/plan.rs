@@ -15,7 +15,6 @@ pub enum Probe {
     /// Watchpoints will be wanted soon, when there may be no time to prepare for them.
     MemorySoon,
     /// The plan's blocks are to come with every stack, for the walker.
-    #[expect(dead_code, reason = "for runtimes whose frames lie outside the native stack")]
     WithStacks(Plan),
 }
 
@@ -23,6 +22,8 @@ pub enum Probe {
 #[derive(Clone, Copy, Debug)]
 pub struct Watch {
     pub id: u8,
+    /// Those of [`Site`].
+    pub flags: u8,
     pub address: u64,
     /// 1, 2, 4 or 8, and the address must be a multiple of it.
     pub bytes: u64,

@@ -2,6 +2,8 @@
 
 use gcprobe_common::{BLOCKS, PAGE, Sample, StackRule};
 
+use crate::event::Frame;
+
 /// Blocks of a process's memory, as they were at a hit or a sample.
 #[derive(Clone, Default)]
 pub struct Copies([(u64, Vec<u8>); BLOCKS]);
@@ -55,12 +57,38 @@ impl<'a> StackCopy<'a> {
         Self { copies: Some(&stack.copies), ..Self::new(&stack.sample, &stack.bytes) }
     }
 
+    /// As in the runtime's plan for stacks.
+    pub fn block(&self, index: usize) -> Option<(u64, &'a [u8])> {
+        self.copies?.blocks().get(index).copied()
+    }
+
     pub fn word(&self, address: u64) -> Option<u64> {
         let word = |(start, bytes): (u64, &[u8])| {
             bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
         };
         word((self.start, self.bytes)).or_else(|| self.copies?.blocks().into_iter().find_map(word))
     }
+}
+
+/// A thread's interpreted frames.
+#[derive(Default)]
+pub struct Interpreted {
+    /// Those of each native call of the interpreter's loop. The innermost come first, here and within each.
+    pub runs: Vec<Vec<Frame>>,
+    /// What the runtime was doing for the innermost frame, to be shown instead of its native functions.
+    pub errand: Option<Frame>,
+    /// The outermost are missing.
+    pub cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// The function that runs one of [`Interpreted::runs`], which takes its place.
+    Loop,
+    /// The interpreter's other code, whose work counts as the interpreted frame's own.
+    Machinery,
+    /// Such as a library or an extension, which is shown.
+    Foreign,
 }
 
 /// How far a walk has come.

@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use gcprobe_common::HOLD_SIGNAL;
+use gcprobe_common::{HOLD_SIGNAL, Site};
 
-use super::Session;
+use super::{Session, program::Program};
 use crate::{
     event::{Event, Identity, Operation},
     probe::wait_until_lifted,
@@ -132,15 +132,22 @@ impl Family {
                 session.unwatch(pid)?;
                 watch_or_note(session, pid, false);
             }
+            Stop::Exiting => {
+                session.drain();
+                let Session { programs, instruments, .. } = session;
+                let exiting = programs.values_mut().filter(|program| program.process.pid() == pid);
+                exiting.for_each(|program| program.catch_up(instruments));
+            }
             Stop::HoldSignal => {
                 session.drain();
                 let Session { programs, instruments, .. } = session;
                 let program = programs.values_mut().find(|program| program.process.pid() == pid);
-                match program
-                    .filter(|program| instruments.kernel.meter(program.slot).held.swap(0, Relaxed) != 0)
-                {
-                    Some(program) => program.survey_or_note(instruments, false),
-                    None => {
+                let flags =
+                    |program: &&mut Program| instruments.kernel.meter(program.slot).held.swap(0, Relaxed);
+                match (program.as_ref().map_or(0, flags) as u8, program) {
+                    (flags, Some(program)) if flags & Site::LAST != 0 => program.catch_up(instruments),
+                    (1.., Some(program)) => program.survey_or_note(instruments, false),
+                    _ => {
                         self.tracer.pass_signal(pid, HOLD_SIGNAL as i32);
                         return Ok(());
                     }

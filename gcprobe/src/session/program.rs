@@ -112,6 +112,10 @@ impl Program {
                 result = result.and(self.take_in(instruments, binary, bias));
             }
         }
+        if let Some(own) = self.layout.runtime.as_ref().and_then(|(runtime, _)| runtime.allocator()) {
+            let new = self.layout.allocators.split_off(known_allocators);
+            self.layout.allocators.extend(new.into_iter().filter(|found| Arc::ptr_eq(found, &own)));
+        }
         self.layout.space = space;
         instruments.stacks.set_layout(self.slot, self.layout.clone());
         result = result.and(self.place_planned(instruments));
@@ -192,6 +196,14 @@ impl Program {
     pub(super) fn plan(&mut self, instruments: &mut Instruments) {
         let result = self.place_planned(instruments);
         self.note_failure(result, instruments);
+    }
+
+    /// Reads what is still wanted from a held process whose memory is about to go.
+    pub(super) fn catch_up(&mut self, instruments: &mut Instruments) {
+        if self.decoder.is_some() {
+            self.plan(instruments);
+            instruments.stacks.settle();
+        }
     }
 
     pub(super) fn pass_on(&self, output: Output, instruments: &mut Instruments) {

@@ -4,6 +4,7 @@ mod blame;
 mod jit;
 mod perf_map;
 mod process;
+mod splice;
 mod symbols;
 mod unwind_x86_64;
 mod walking;
@@ -17,6 +18,7 @@ use std::{
         mpsc::{self, Receiver, Sender},
     },
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 pub use process::Layout;
@@ -31,11 +33,15 @@ use crate::{
 /// Samples that would wait behind this much stack are counted as lost.
 const MOST_QUEUED_BYTES: usize = 16 << 20;
 
+/// A process may be held for as long as [`Stacks::settle`] waits.
+const SETTLING_PATIENCE: Duration = Duration::from_millis(500);
+
 enum Work {
     Begin(u16, ProcessKey, Arc<Process>),
     Layout(u16, Layout),
     Lookup(u16, Lookup),
     Tick,
+    Settle(Sender<()>),
     End(u16),
 }
 
@@ -86,6 +92,13 @@ impl Stacks {
         self.events.try_iter()
     }
 
+    /// Waits until the lookups so far are done.
+    pub fn settle(&self) {
+        let (done, waiting) = mpsc::channel();
+        self.send(Work::Settle(done));
+        let _ = waiting.recv_timeout(SETTLING_PATIENCE);
+    }
+
     pub fn end(&self, slot: u16) {
         self.send(Work::End(slot));
     }
@@ -132,6 +145,7 @@ fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(Proc
                     publish(*key, &mut events);
                 }
             }
+            Work::Settle(done) => drop(done),
             Work::End(slot) => {
                 if let Some((key, stacks)) = processes.remove(&slot) {
                     stacks.finish(&mut events);

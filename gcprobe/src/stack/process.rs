@@ -8,15 +8,16 @@ use gcprobe_common::Sample;
 use super::{
     blame::Occurrence,
     jit::{Found, JitNames, Unnamed},
+    splice::splice,
     symbols::Symbols,
     unwind_x86_64::{Step, UnwindTables, Unwinder},
     walking::Walking,
 };
 use crate::{
-    binary::{AddressSpace, Region},
+    binary::{AddressSpace, Binary, Region},
     event::{Event, Frame, Name, Purpose},
-    runtime::{Allocator, CopiedStack, Lookup, Runtime, StackCopy},
-    target::Process,
+    runtime::{Allocator, CopiedStack, Lookup, Role, Runtime, StackCopy},
+    target::{Mapping, Process},
 };
 
 const MOST_THREADS_REMEMBERED: usize = 1 << 16;
@@ -109,24 +110,36 @@ impl ProcessStacks {
     ) -> Unnamed {
         let sample = &copied.sample;
         let Layout { space, allocators, runtime } = &self.layout;
-        let walker = runtime
+        let mut walker = runtime
             .as_ref()
             .and_then(|(runtime, bias)| self.walking.begin(&**runtime, *bias, sample, events));
-        let walk = self.unwinder.walk(space, tables, walker, sample, StackCopy::of(copied));
+        let mut walk =
+            self.unwinder.walk(space, tables, walker.as_deref_mut(), sample, StackCopy::of(copied));
+        let is_allocators = |binary: &Binary, address| {
+            allocators.iter().any(|allocator| allocator.binary.id == binary.id && allocator.contains(address))
+        };
+        if let Some(walker) = walker
+            && let Some(interpreted) = walker.interpreted(StackCopy::of(copied))
+        {
+            splice(&mut walk, interpreted, |address| match space.region_at(address)? {
+                Region { binary: Some(binary), bias, .. } => {
+                    let is_shown = is_allocators(binary, address.wrapping_sub(*bias));
+                    Some(if is_shown { Role::Foreign } else { walker.role(address) })
+                }
+                Region { mapping, .. } => is_kernels(mapping).then_some(Role::Foreign),
+            });
+        }
         self.jit.may_ask = self.walking.is_impossible();
         let mut allocator_depth = 0;
         let mut look_up = |index: usize, address| match space.region_at(address) {
             Some(Region { binary: Some(binary), bias, .. }) => {
                 let address = address.wrapping_sub(*bias);
-                let holds = |allocator: &Arc<Allocator>| {
-                    allocator.binary.id == binary.id && allocator.contains(address)
-                };
-                if allocators.iter().any(holds) {
+                if is_allocators(binary, address) {
                     allocator_depth = index + 1;
                 }
                 Found::Named(Frame::native(symbols.name(binary, address)))
             }
-            Some(Region { mapping, .. }) if matches!(mapping.name.as_str(), "[vdso]" | "[uprobes]") => {
+            Some(Region { mapping, .. }) if is_kernels(mapping) => {
                 Found::Named(Frame::native(mapping.name.as_str().into()))
             }
             _ => Found::Generated(address),
@@ -159,4 +172,8 @@ impl ProcessStacks {
     pub fn finish(self, events: &mut Vec<Event>) {
         self.jit.finish(events);
     }
+}
+
+fn is_kernels(mapping: &Mapping) -> bool {
+    matches!(mapping.name.as_str(), "[vdso]" | "[uprobes]")
 }

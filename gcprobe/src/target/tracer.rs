@@ -26,6 +26,8 @@ pub enum Stop {
     NewProgram,
     /// It got the signal that a hook sends to hold it, from that hook or from elsewhere.
     HoldSignal,
+    /// Its main thread is ending, and its memory can still be read.
+    Exiting,
     /// With the status that a shell would give.
     Exited(u8),
 }
@@ -50,7 +52,10 @@ impl Default for Tracee {
 
 impl Tracer {
     pub fn seize(&mut self, pid: i32) -> Result<()> {
-        let options = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
+        let options = libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACEEXIT;
         ptrace(libc::PTRACE_SEIZE, pid, options).context(
             "cannot hold the command at its start, since ptrace is refused; \
              start it yourself and use --pid",
@@ -93,6 +98,7 @@ impl Tracer {
         tracee.leaving |= self.releasing_all;
         match (status >> 16, libc::WSTOPSIG(status)) {
             (libc::PTRACE_EVENT_EXEC, _) => return Some(Stop::NewProgram),
+            (libc::PTRACE_EVENT_EXIT, _) => return Some(Stop::Exiting),
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) if is_new && !is_inside_vfork(pid) => {
                 return Some(Stop::NewProgram);
             }

@@ -2,9 +2,7 @@
 
 mod attach;
 mod build;
-mod cache;
 mod gc;
-mod memory;
 mod stacks;
 mod structs;
 
@@ -13,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 
 use self::build::HotSpot;
-use super::{Decoder, Hook, Runtime, Subject, Walker};
+use super::{Decoder, Hook, Runtime, Subject, Walker, cache, memory};
 use crate::{
     binary::Binary,
     event::{Frame, RuntimeIdentity},
@@ -22,7 +20,7 @@ use crate::{
 
 const FIRST_WITH_PERF_MAP: u32 = 16;
 
-pub fn recognise(binary: &Binary) -> Option<Arc<dyn Runtime>> {
+pub fn recognise(binary: &Arc<Binary>) -> Option<Arc<dyn Runtime>> {
     (binary.name == "libjvm.so").then(|| Arc::new(HotSpot::read(binary)) as _)
 }
 

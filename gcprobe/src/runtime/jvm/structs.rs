@@ -14,6 +14,15 @@ const LARGEST_TYPE: u64 = 1 << 16;
 #[derive(Default)]
 pub struct Exports(HashMap<String, u64>);
 
+impl super::memory::Memory {
+    /// As an unsigned number.
+    pub fn field(&self, object: u64, field: Field) -> Option<u64> {
+        let mut bytes = [0; 8];
+        let filled = self.fill(object.wrapping_add(field.offset), bytes.get_mut(..field.size)?);
+        (filled == field.size).then(|| u64::from_le_bytes(bytes))
+    }
+}
+
 impl Exports {
     pub fn of(binary: &Binary) -> Self {
         let mut exports = HashMap::new();

@@ -94,7 +94,7 @@ impl CounterDecoder {
         let plan = self.reading(&counters, collections)?;
         let watch = |(name, id)| {
             let address = *counters.get(name)?;
-            Some(Probe::Memory(Watch { id, address, bytes: 8, thread: Some(thread) }, plan))
+            Some(Probe::Memory(Watch { id, flags: 0, address, bytes: 8, thread: Some(thread) }, plan))
         };
         let watches = [(STOPPED_TIME, STOP_ENDS), ("sun.rt.safepoints", STOP_BEGINS)];
         let probes = watches.into_iter().map(watch).collect::<Option<_>>()?;

@@ -1,6 +1,6 @@
-//! The JVM's memory, as of a sample or later.
+//! A runtime's memory, as of a sample or later.
 //!
-//! The JVM frees and reuses code and metadata, so nothing that was read before a sample was taken is believed
+//! A runtime frees and reuses code and metadata, so nothing that was read before a sample was taken is believed
 //! for it. Samples arrive in batches, which therefore share their reads.
 
 use std::{
@@ -13,7 +13,7 @@ use std::{
 
 use bytemuck::Pod;
 
-use super::{cache::Cache, structs::Field};
+use super::cache::Cache;
 use crate::target::{Process, monotonic_ns};
 
 /// Divides a page, so that a block is readable as a whole or not at all.
@@ -113,13 +113,6 @@ impl Memory {
     /// `None` for a null pointer too.
     pub fn pointer(&self, address: u64) -> Option<u64> {
         self.read(address).filter(|&pointer| pointer != 0)
-    }
-
-    /// As an unsigned number.
-    pub fn field(&self, object: u64, field: Field) -> Option<u64> {
-        let mut bytes = [0; 8];
-        let filled = self.fill(object.wrapping_add(field.offset), bytes.get_mut(..field.size)?);
-        (filled == field.size).then(|| u64::from_le_bytes(bytes))
     }
 
     /// Ends where memory cannot be read.

@@ -1,0 +1,75 @@
+//! The functions that make and free objects.
+
+use gcprobe_common::{Path, Plan, Site, StackRule};
+
+use super::build::CRuby;
+use crate::{binary::Keep, runtime::Hook};
+
+const PROTECTED: &str = "rb_wb_protected_newobj_of";
+const UNPROTECTED: &str = "rb_wb_unprotected_newobj_of";
+const SMALLEST_SLOT: u64 = 40;
+const LARGEST_SLOT: u64 = 640;
+const T_IMEMO: u64 = 0x1a;
+
+/// One object, by the values of a hit.
+pub struct Allocation {
+    /// Zero for one of Ruby's own.
+    pub class: u64,
+    pub asked_bytes: u64,
+    pub slot_bytes: u64,
+}
+
+impl Allocation {
+    pub fn of(values: &[u64]) -> Self {
+        let asked_bytes = values[2].clamp(1, LARGEST_SLOT);
+        Self {
+            class: if values[1] & 0x1f == T_IMEMO { 0 } else { values[0] },
+            asked_bytes,
+            slot_bytes: SMALLEST_SLOT * asked_bytes.div_ceil(SMALLEST_SLOT).next_power_of_two(),
+        }
+    }
+}
+
+/// Each with the index of its class among the arguments, and that of its size if it has one.
+/// Flags follow the class wherever it may be none.
+fn makers(ruby: &CRuby) -> Vec<(&'static str, usize, Option<usize>)> {
+    const IN_CONTEXT: &str = "rb_ec_wb_protected_newobj_of";
+    let mut makers = match ruby.release {
+        Some((3, 1)) => vec![(PROTECTED, 0, None), (UNPROTECTED, 0, None), (IN_CONTEXT, 1, None)],
+        Some((3, 2)) => vec![(PROTECTED, 0, Some(2)), (UNPROTECTED, 0, Some(2)), (IN_CONTEXT, 1, Some(3))],
+        Some((3, _)) => vec![(PROTECTED, 1, Some(3)), (UNPROTECTED, 0, Some(2))],
+        Some(_) => vec![(PROTECTED, 1, Some(4)), (UNPROTECTED, 0, Some(3))],
+        None => return Vec::new(),
+    };
+    if ruby.release < Some((3, 4)) {
+        // These lie in the collector's own file, and take their slots directly.
+        let direct = ["rb_class_allocate_instance", "rb_data_typed_object_wrap", "rb_data_object_wrap"];
+        makers.extend(direct.map(|name| (name, 0, None)));
+    }
+    makers
+}
+
+/// For [`Allocation::of`], with stacks.
+pub fn sampling_hooks(ruby: &CRuby, id: u8) -> Vec<(Hook, Plan)> {
+    let hook = |(name, class, size): (&str, usize, Option<usize>)| {
+        let flags = if name.ends_with("newobj_of") { Path::argument(class + 1) } else { Path::constant(0) };
+        let bytes = size.map_or(Path::constant(SMALLEST_SLOT), Path::argument);
+        let keep = Keep::Among(0b11 << class | size.map_or(0, |size| 1 << size));
+        let plan = Plan::reading([Path::argument(class), flags, bytes]).with_stack(StackRule::allocation(bytes));
+        Some((Hook::at(&ruby.binary, ruby.function(name)?, keep, id, Site::RATIONED)?, plan))
+    };
+    makers(ruby).into_iter().filter_map(hook).collect()
+}
+
+/// They fire after each object is made. Empty if some objects would be missed.
+pub fn made_hooks(ruby: &CRuby, id: u8) -> Vec<Hook> {
+    let names: &[&str] = if ruby.release >= Some((3, 4)) { &[PROTECTED, UNPROTECTED] } else { &["newobj_alloc"] };
+    let flags = Site::RETURNS | Site::PACED;
+    let hook = |name: &&str| Hook::at(&ruby.binary, ruby.function(name)?, Keep::StackPointer(0), id, flags);
+    names.iter().map(hook).collect::<Option<_>>().unwrap_or_default()
+}
+
+/// It fires before each object is freed.
+pub fn freeing_hook(ruby: &CRuby, id: u8) -> Option<Hook> {
+    ["rb_gc_obj_free", "obj_free"].into_iter().find_map(|name| ruby.hook(name, id, Site::PACED))
+}
