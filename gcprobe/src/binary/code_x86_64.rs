@@ -22,18 +22,21 @@ pub enum Keep {
     Nothing,
     /// The first so many.
     Arguments(usize),
-    /// As well as those arguments, since a return probe finds the return address through it.
+    /// The arguments whose bits are set.
+    Among(u8),
+    /// As well as the first so many, since a return probe finds the return address through it.
     StackPointer(usize),
 }
 
 impl Keep {
     fn includes(self, register: Register) -> bool {
         use Register::{R8, R9, RCX, RDI, RDX, RSI, RSP};
-        let is_among =
-            |count: usize| [RDI, RSI, RDX, RCX, R8, R9].iter().take(count).any(|&kept| kept == register);
+        let index = [RDI, RSI, RDX, RCX, R8, R9].iter().position(|&argument| argument == register);
+        let is_among = |count: usize| index.is_some_and(|index| index < count);
         match self {
             Self::Nothing => false,
             Self::Arguments(count) => is_among(count),
+            Self::Among(bits) => index.is_some_and(|index| bits >> index & 1 != 0),
             Self::StackPointer(count) => register == RSP || is_among(count),
         }
     }

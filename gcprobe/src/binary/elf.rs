@@ -191,6 +191,11 @@ impl Binary {
 
     /// Passes each symbol of a table, with its mangled name, to `visit`.
     pub fn for_each_symbol(&self, table: Table, mut visit: impl FnMut(&[u8], Symbol)) {
+        self.for_each_numbered_symbol(table, |_, name, symbol| visit(name, symbol));
+    }
+
+    /// Also passes its index in the table.
+    pub(super) fn for_each_numbered_symbol(&self, table: Table, mut visit: impl FnMut(usize, &[u8], Symbol)) {
         let read = || {
             let header = self.header(match table {
                 Table::Dynamic => ".dynsym",
@@ -200,7 +205,9 @@ impl Binary {
             Some((self.contents(header)?, self.contents(names)?))
         };
         let Some((entries, names)) = read() else { return };
-        for entry in object::slice_from_all_bytes::<Sym64<LE>>(&entries).unwrap_or_default() {
+        for (index, entry) in
+            object::slice_from_all_bytes::<Sym64<LE>>(&entries).unwrap_or_default().iter().enumerate()
+        {
             let kind = match entry.st_type() {
                 _ if entry.st_shndx.get(LE) == elf::SHN_UNDEF => SymbolKind::Imported,
                 elf::STT_FUNC => SymbolKind::Function,
@@ -212,6 +219,7 @@ impl Binary {
             // `.symtab` appends the version, as in `malloc@@GLIBC_2.2.5`.
             if let Some(end) = memchr::memchr2(0, b'@', &tail[..tail.len().min(4096)]) {
                 visit(
+                    index,
                     &tail[..end],
                     Symbol { kind, address: entry.st_value.get(LE), size: entry.st_size.get(LE) },
                 );

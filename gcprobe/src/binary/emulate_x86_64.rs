@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Register};
 
 use super::{
-    Binary, SymbolKind,
+    Binary, SymbolKind, Table,
     instructions_x86_64::execute,
     machine_x86_64::{Machine, Words, World},
 };
@@ -17,19 +17,32 @@ const MOST_STEPS: usize = 5000;
 const MOST_DECODED: usize = 1 << 14;
 const LONGEST_INSTRUCTION: u64 = 15;
 
-/// The functions that a file calls by name, by the slots that the loader fills with their addresses.
-/// With its own address, if the file defines it.
+/// How a file's code reaches the functions that have public names.
 #[derive(Default)]
-pub struct Linkage(HashMap<u64, (Box<str>, Option<u64>)>);
+pub struct Linkage {
+    /// By the slots that the loader fills, with their addresses if the file defines them.
+    slots: HashMap<u64, (Box<str>, Option<u64>)>,
+    /// The file's own, which it may also call directly.
+    entries: HashMap<u64, Box<str>>,
+}
 
 impl Linkage {
     pub fn of(binary: &Binary) -> Self {
-        let mut slots = HashMap::default();
-        binary.for_each_linked_symbol(|slot, name, symbol| {
+        let mut linkage = Self::default();
+        let mut by_index = HashMap::default();
+        binary.for_each_numbered_symbol(Table::Dynamic, |index, name, symbol| {
+            let name: Box<str> = String::from_utf8_lossy(name).into();
             let own = (symbol.kind == SymbolKind::Function).then_some(symbol.address);
-            slots.insert(slot, (String::from_utf8_lossy(name).into(), own));
+            linkage.entries.extend(own.map(|address| (address, name.clone())));
+            by_index.insert(index, (name, own));
         });
-        Self(slots)
+        for (_, relocations) in [".rela.dyn", ".rela.plt"].iter().filter_map(|name| binary.section(name)) {
+            let slots = relocations.chunks_exact(24).map(bytemuck::pod_read_unaligned::<[u64; 3]>);
+            let named =
+                |[slot, info, _]: [u64; 3]| Some((slot, by_index.get(&((info >> 32) as usize))?.clone()));
+            linkage.slots.extend(slots.filter_map(named));
+        }
+        linkage
     }
 }
 
@@ -46,19 +59,17 @@ impl Emulator {
         Self { binary, linkage, bias, decoded: HashMap::default() }
     }
 
-    /// `function` is the file's own address. `None` as soon as it does anything unknown.
-    pub fn call(&mut self, function: u64, arguments: &[u64], world: &mut dyn World) -> Option<u64> {
-        self.call_and_keep(function, arguments, world).0
-    }
-
-    /// Also gives what it wrote outside its stack.
-    pub fn call_and_keep(&mut self, function: u64, arguments: &[u64], world: &mut dyn World) -> (Option<u64>, Words) {
+    /// `function` is the file's own address. Gives its result, which is `None` as soon as it does anything
+    /// unknown, and what it wrote outside its stack.
+    pub fn call(&mut self, function: u64, arguments: &[u64], world: &mut dyn World) -> (Option<u64>, Words) {
         let Self { binary, linkage, bias, decoded } = self;
         if decoded.len() > MOST_DECODED {
             decoded.clear();
         }
         let fetch = |ip: u64| {
-            *decoded.entry(ip).or_insert_with(|| decode(&binary.read(ip.wrapping_sub(*bias), LONGEST_INSTRUCTION), ip))
+            *decoded
+                .entry(ip)
+                .or_insert_with(|| decode(&binary.read(ip.wrapping_sub(*bias), LONGEST_INSTRUCTION), ip))
         };
         let mut machine = Machine::new(world, arguments);
         (run(&mut machine, function.wrapping_add(*bias), fetch, linkage, *bias), machine.written)
@@ -103,32 +114,44 @@ fn run(
         if matches!(flow, FlowControl::Call | FlowControl::IndirectCall) {
             machine.push(ip)?;
         }
-        let slot = || instruction.ip_rel_memory_address().wrapping_sub(bias);
+        let slot = instruction.ip_rel_memory_address().wrapping_sub(bias);
         let target = match flow {
-            FlowControl::Next => execute(machine, &instruction).map(|()| Some(ip)).or_else(|| {
-                tracing::trace!("cannot emulate {:?} at {:#x}", instruction.code(), instruction.ip().wrapping_sub(bias));
-                None
-            })?,
-            FlowControl::ConditionalBranch => match machine.holds(instruction.condition_code())? {
-                true => Some(instruction.near_branch64()),
-                false => Some(ip),
-            },
-            FlowControl::IndirectCall | FlowControl::IndirectBranch
-                if instruction.is_ip_rel_memory_operand()
-                    && let Some((name, own)) = linkage.0.get(&slot()) =>
-            {
-                let arguments =
-                    [Register::RDI, Register::RSI, Register::RDX].map(|one| machine.register(one).unwrap_or(0));
-                match machine.world.call(name, arguments) {
-                    Some(result) => machine.set_register(Register::RAX, result).map(|()| None)?,
-                    None => Some((*own)?.wrapping_add(bias)),
-                }
+            FlowControl::Next => {
+                let done = execute(machine, &instruction);
+                done.or_else(|| {
+                    tracing::trace!(
+                        "cannot emulate {:?} before {:#x}",
+                        instruction.code(),
+                        ip.wrapping_sub(bias)
+                    );
+                    None
+                })?;
+                continue;
             }
+            FlowControl::ConditionalBranch if machine.holds(instruction.condition_code())? => {
+                Some(instruction.near_branch64())
+            }
+            FlowControl::ConditionalBranch => continue,
+            FlowControl::Return => None,
             FlowControl::Call
             | FlowControl::IndirectCall
             | FlowControl::UnconditionalBranch
-            | FlowControl::IndirectBranch => Some(machine.operand(&instruction, 0)?),
-            FlowControl::Return => None,
+            | FlowControl::IndirectBranch => {
+                let (name, own) =
+                    match linkage.slots.get(&slot).filter(|_| instruction.is_ip_rel_memory_operand()) {
+                        Some((name, own)) => (Some(name), *own),
+                        None => {
+                            let own = machine.operand(&instruction, 0)?.wrapping_sub(bias);
+                            (linkage.entries.get(&own), Some(own))
+                        }
+                    };
+                let arguments = [Register::RDI, Register::RSI, Register::RDX]
+                    .map(|one| machine.register(one).unwrap_or(0));
+                match name.and_then(|name| machine.world.call(name, arguments)) {
+                    Some(result) => machine.set_register(Register::RAX, result).map(|()| None)?,
+                    None => Some(own?.wrapping_add(bias)),
+                }
+            }
             _ => return None,
         };
         ip = target.or_else(|| machine.pop())?;

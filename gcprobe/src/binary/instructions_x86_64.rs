@@ -21,7 +21,9 @@ pub fn execute(machine: &mut Machine, instruction: &Instruction) -> Option<()> {
         }
         M::Mov | M::Movzx => machine.operand(instruction, 1)?,
         M::Movsx | M::Movsxd => sign_extended(machine.operand(instruction, 1)?, width(instruction, 1)),
-        M::Cdqe => return machine.set_register(Register::RAX, sign_extended(machine.register(Register::EAX)?, 4)),
+        M::Cdqe => {
+            return machine.set_register(Register::RAX, sign_extended(machine.register(Register::EAX)?, 4));
+        }
         M::Lea => machine.address(instruction, 1)?,
         M::Not => !machine.operand(instruction, 0)?,
         M::Xchg => {
@@ -30,7 +32,8 @@ pub fn execute(machine: &mut Machine, instruction: &Instruction) -> Option<()> {
             right
         }
         M::Mul if width(instruction, 0) == 8 => {
-            let product = u128::from(machine.operand(instruction, 0)?) * u128::from(machine.register(Register::RAX)?);
+            let product =
+                u128::from(machine.operand(instruction, 0)?) * u128::from(machine.register(Register::RAX)?);
             machine.set_register(Register::RDX, (product >> 64) as u64)?;
             return machine.set_register(Register::RAX, product as u64);
         }
@@ -88,7 +91,9 @@ fn calculate(machine: &mut Machine, instruction: &Instruction) -> Option<()> {
         M::Shl | M::Sal | M::Shr | M::Sar if places == 0 => return machine.set(instruction, 0, left),
         M::Shl | M::Sal => (left << places, is_negative(left << (places - 1)), false),
         M::Shr => (left >> places, left >> (places - 1) & 1 != 0, false),
-        M::Sar => ((sign_extended(left, bytes) as i64 >> places) as u64, left >> (places - 1) & 1 != 0, false),
+        M::Sar => {
+            ((sign_extended(left, bytes) as i64 >> places) as u64, left >> (places - 1) & 1 != 0, false)
+        }
         _ => return None,
     };
     machine.flags = Flags {

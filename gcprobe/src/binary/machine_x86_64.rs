@@ -56,7 +56,9 @@ impl<'a> Machine<'a> {
         let kept = [RBX, RBP, R12, R13, R14, R15].map(|register| (register, 0));
         // The word there is the return address, zero.
         let stack = (RSP, STACK + 8 * (STACK_WORDS as u64 - 1));
-        for (register, value) in [RDI, RSI, RDX].into_iter().zip(arguments.iter().copied()).chain(kept).chain([stack]) {
+        for (register, value) in
+            [RDI, RSI, RDX].into_iter().zip(arguments.iter().copied()).chain(kept).chain([stack])
+        {
             registers[register.number()] = Some(value);
         }
         let (written, flags) = Default::default();
@@ -70,7 +72,8 @@ impl<'a> Machine<'a> {
 
     pub fn set_register(&mut self, register: Register, value: u64) -> Option<()> {
         let ((index, shift), bits) = (place(register)?, mask(register.size()));
-        let kept = if register.size() < 4 { self.registers[index].unwrap_or(0) & !(bits << shift) } else { 0 };
+        let kept =
+            if register.size() < 4 { self.registers[index].unwrap_or(0) & !(bits << shift) } else { 0 };
         self.registers[index] = Some(kept | (value & bits) << shift);
         Some(())
     }
@@ -82,7 +85,8 @@ impl<'a> Machine<'a> {
 
     pub fn load(&mut self, address: u64, bytes: usize) -> Option<u64> {
         let (first, within) = (address & !7, address as usize % 8);
-        let next = if within + bytes > 8 { self.word(first.wrapping_add(8))? << (64 - 8 * within) } else { 0 };
+        let next =
+            if within + bytes > 8 { self.word(first.wrapping_add(8))? << (64 - 8 * within) } else { 0 };
         Some((self.word(first)? >> (8 * within) | next) & mask(bytes))
     }
 
@@ -143,7 +147,10 @@ impl<'a> Machine<'a> {
             OpKind::Register => self.vectors.get(instruction.op_register(index).number()).copied(),
             _ => {
                 let address = self.address(instruction, index)?;
-                Some(u128::from(self.load(address, 8)?) | u128::from(self.load(address.wrapping_add(8), 8)?) << 64)
+                Some(
+                    u128::from(self.load(address, 8)?)
+                        | u128::from(self.load(address.wrapping_add(8), 8)?) << 64,
+                )
             }
         }
     }
@@ -151,7 +158,9 @@ impl<'a> Machine<'a> {
     pub fn set_vector(&mut self, instruction: &Instruction, value: u128) -> Option<()> {
         match instruction.op_kind(0) {
             _ if width(instruction, 0) != 16 => self.set(instruction, 0, value as u64),
-            OpKind::Register => self.vectors.get_mut(instruction.op0_register().number()).map(|slot| *slot = value),
+            OpKind::Register => {
+                self.vectors.get_mut(instruction.op0_register().number()).map(|slot| *slot = value)
+            }
             _ => {
                 let address = self.address(instruction, 0)?;
                 self.store(address, 8, value as u64)?;

@@ -4,8 +4,11 @@ mod address_space;
 mod code_x86_64;
 mod elf;
 mod emulate_x86_64;
+mod instructions_x86_64;
+mod machine_x86_64;
 
 pub use address_space::{AddressSpace, Binaries, Region};
 pub use code_x86_64::{Code, Keep, Spot};
 pub use elf::{Binary, BinaryId, Symbol, SymbolKind, Table};
-pub use emulate_x86_64::evaluate;
+pub use emulate_x86_64::{Emulator, Linkage, evaluate};
+pub use machine_x86_64::{THREAD_POINTER, Words, World};

@@ -8,7 +8,7 @@ use super::{report::ReportOptions, start_when::StartWhen};
 use crate::{
     runtime::Wishes,
     session::{Section, Settings},
-    view::{TraceFormat, View},
+    view::{TraceFormat, TsvOptions, View},
 };
 
 const DEFAULT_BUDGET: f64 = 0.01;
@@ -143,11 +143,17 @@ pub struct TraceOptions {
     /// The format of the lines
     #[arg(long, default_value = "text")]
     pub format: TraceFormat,
+
+    #[command(flatten)]
+    pub tsv: TsvOptions,
 }
 
 impl TraceOptions {
     pub fn settings(&self) -> Settings {
-        self.run.settings(vec![Section::Gc], Wishes { pauses: true, ..Wishes::default() })
+        let is_tsv = self.format == TraceFormat::Tsv;
+        let snapshots = if is_tsv { self.tsv.events.clone() } else { Vec::new() };
+        let usage = is_tsv && self.tsv.needs_usage();
+        self.run.settings(vec![Section::Gc], Wishes { pauses: true, snapshots, usage, ..Wishes::default() })
     }
 }
 

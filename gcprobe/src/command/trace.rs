@@ -49,7 +49,10 @@ impl Destination for Trace<'_> {
     }
 
     fn listeners(&mut self) -> Result<Vec<Box<dyn Listener>>> {
-        let start = |output| Ok(Box::new(Printer::start(Tracing::new(self.options.format), output)?) as _);
+        let start = |output| {
+            Ok(Box::new(Printer::start(Tracing::new(self.options.format, self.options.tsv.clone()), output)?)
+                as _)
+        };
         self.output.take().into_iter().map(start).collect()
     }
 
@@ -59,6 +62,16 @@ impl Destination for Trace<'_> {
             bail!(
                 "the process has no garbage collector that gcprobe knows; leave out `trace` to profile its allocator"
             );
+        }
+        if self.options.format == TraceFormat::Tsv {
+            match report.processes.iter().filter(|process| *process.target.runtime == *"ruby").count() {
+                0 if self.options.run.pid.is_some() => bail!("only Ruby has a tsv trace; use --format jsonl"),
+                0 => say("no Ruby ran, and only Ruby has a tsv trace; use --format jsonl"),
+                2.. if !self.options.tsv.pid_column => {
+                    say("the rows are of several processes; add --pid-column to tell them apart")
+                }
+                _ => {}
+            }
         }
         Ok(())
     }

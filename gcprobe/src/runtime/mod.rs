@@ -6,6 +6,8 @@ mod jvm;
 mod memory;
 mod native;
 mod plan;
+mod ruby;
+mod usage;
 mod walk;
 
 use std::{sync::Arc, time::Duration};
@@ -28,7 +30,7 @@ pub const EXIT_HOOK: u8 = 253;
 
 type Recogniser = fn(&Arc<Binary>) -> Option<Arc<dyn Runtime>>;
 
-const RUNTIMES: &[Recogniser] = &[jvm::recognise];
+const RUNTIMES: &[Recogniser] = &[jvm::recognise, ruby::recognise];
 
 /// One build of a managed runtime. `bias` is where a process has loaded it.
 pub trait Runtime: Send + Sync {

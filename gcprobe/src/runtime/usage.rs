@@ -41,12 +41,24 @@ impl UsageLog {
         let cpu_us = self.process.cpu_time()?.as_micros() as u64;
         let system_us = (stat.stime * 1_000_000 / procfs::ticks_per_second()).min(cpu_us);
         let (mut voluntary, mut involuntary) = (0, 0);
-        for thread in self.process.threads().iter().filter_map(|id| self.file::<Status>(&format!("task/{id}/status"))) {
+        for thread in
+            self.process.threads().iter().filter_map(|id| self.file::<Status>(&format!("task/{id}/status")))
+        {
             voluntary += thread.voluntary_ctxt_switches?;
             involuntary += thread.nonvoluntary_ctxt_switches?;
         }
         let (read, written) = (read / BLOCK_BYTES, written / BLOCK_BYTES);
-        Some([cpu_us - system_us, system_us, status.vmhwm?, stat.minflt, stat.majflt, read, written, voluntary, involuntary])
+        Some([
+            cpu_us - system_us,
+            system_us,
+            status.vmhwm?,
+            stat.minflt,
+            stat.majflt,
+            read,
+            written,
+            voluntary,
+            involuntary,
+        ])
     }
 
     /// Call this regularly.

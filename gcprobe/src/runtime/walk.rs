@@ -13,6 +13,10 @@ impl Copies {
         self.0[index % BLOCKS] = (address, bytes.to_vec());
     }
 
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.blocks().into_iter().find_map(|block| word_in(block, address))
+    }
+
     /// As in the plan, each with its address. One that could not be copied is empty.
     pub fn blocks(&self) -> [(u64, &[u8]); BLOCKS] {
         self.0.each_ref().map(|(start, bytes)| (*start, &bytes[..]))
@@ -63,11 +67,12 @@ impl<'a> StackCopy<'a> {
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
-        let word = |(start, bytes): (u64, &[u8])| {
-            bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
-        };
-        word((self.start, self.bytes)).or_else(|| self.copies?.blocks().into_iter().find_map(word))
+        word_in((self.start, self.bytes), address).or_else(|| self.copies?.word(address))
     }
+}
+
+fn word_in((start, bytes): (u64, &[u8]), address: u64) -> Option<u64> {
+    bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
 }
 
 /// A thread's interpreted frames.

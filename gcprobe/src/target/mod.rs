@@ -1,6 +1,7 @@
 //! The processes being profiled: identity, memory, files and launching. All of it is untrusted.
 
 mod clock;
+mod counter_x86_64;
 pub mod credentials;
 pub mod descendants;
 pub mod launch;
@@ -9,5 +10,6 @@ mod temp_dir;
 pub mod tracer;
 
 pub use clock::monotonic_ns;
+pub use counter_x86_64::read_counter;
 pub use process::{Mapping, Process};
 pub use temp_dir::{Entry, TempDir};

@@ -8,6 +8,7 @@ mod progress;
 mod svg;
 mod text;
 mod trace;
+mod tsv;
 mod verdict;
 mod words;
 
@@ -16,6 +17,7 @@ use std::io::{self, Write};
 use clap::{Args, ValueEnum, value_parser};
 pub use progress::Progress;
 pub use trace::{TraceFormat, Tracing};
+pub use tsv::TsvOptions;
 pub use words::{describe_runtime, printable};
 
 use crate::profile::{Details, Report, StackKind, Stacks, Unit};

@@ -4,7 +4,10 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::words::{bytes, duration, printable};
+use super::{
+    tsv::{Tsv, TsvOptions},
+    words::{bytes, duration, printable},
+};
 use crate::{
     event::{Event, Heap, Interval, Name, ProcessKey, Span},
     profile::label,
@@ -13,11 +16,14 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum TraceFormat {
     Text,
+    /// The log of Ruby's gc_tracer
+    Tsv,
     Jsonl,
 }
 
 pub struct Tracing {
     format: TraceFormat,
+    tsv: Tsv,
     began_ns: Option<u64>,
     /// By key.
     pids: Vec<i32>,
@@ -48,8 +54,8 @@ struct Line<'a> {
 }
 
 impl Tracing {
-    pub fn new(format: TraceFormat) -> Self {
-        Self { format, began_ns: None, pids: Vec::new() }
+    pub fn new(format: TraceFormat, tsv: TsvOptions) -> Self {
+        Self { format, tsv: Tsv::new(tsv), began_ns: None, pids: Vec::new() }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -60,12 +66,16 @@ impl Tracing {
         match event {
             Event::Identified(identity) if key.0 == self.pids.len() => self.pids.push(identity.pid),
             Event::Began { time_ns } => drop(self.began_ns.get_or_insert(*time_ns)),
+            Event::Snapshot(snapshot) if self.format == TraceFormat::Tsv => {
+                return self.tsv.write(output, self.pids.get(key.0).copied().unwrap_or(0), snapshot);
+            }
             _ => {}
         }
         let Some(line) = self.line(key, event) else { return };
         // Writing to memory cannot fail.
         match self.format {
             TraceFormat::Text => drop(output.write_all(line.text(self.pids.len() > 1).as_bytes())),
+            TraceFormat::Tsv => return,
             TraceFormat::Jsonl => drop(serde_json::to_writer(&mut *output, &line)),
         }
         output.push(b'\n');

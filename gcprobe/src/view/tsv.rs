@@ -33,7 +33,13 @@ pub enum Tick {
 #[group(id = "tsv")]
 pub struct TsvOptions {
     /// The events that get a row
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "start,end_mark,end_sweep", requires = "format")]
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "start,end_mark,end_sweep",
+        requires = "format"
+    )]
     pub events: Vec<Moment>,
 
     /// The clock of the tick column

@@ -26,6 +26,16 @@ pub struct Allocator {
 }
 
 impl Allocator {
+    /// `None` if there is nothing to probe.
+    pub fn new(
+        binary: &Arc<Binary>,
+        name: Option<Name>,
+        functions: Vec<TimedFunction>,
+        code: Vec<Range<u64>>,
+    ) -> Option<Self> {
+        (!functions.is_empty()).then(|| Self { binary: binary.clone(), name, functions, code: merged(code) })
+    }
+
     pub fn contains(&self, address: u64) -> bool {
         let before = self.code.partition_point(|range| range.start <= address);
         self.code[..before].last().is_some_and(|range| range.contains(&address))
@@ -81,12 +91,7 @@ impl Exports {
             code.push(0..u64::MAX);
         }
         let name = defines_malloc.then(|| family.unwrap_or(&binary.name).into());
-        (!functions.is_empty()).then(|| Allocator {
-            binary: binary.clone(),
-            name,
-            functions,
-            code: merged(code),
-        })
+        Allocator::new(binary, name, functions, code)
     }
 
     /// Of several names for one function, `new` wins, since it decides what is safe; then the usual one.

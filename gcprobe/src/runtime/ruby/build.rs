@@ -47,7 +47,8 @@ impl CRuby {
         }
         let version = binary.read_string(version?, 32)?;
         let mut numbers = version.split('.').map_while(|number| number.parse().ok());
-        let release = numbers.next().zip(numbers.next()).filter(|release| matches!(release, (3, 1..=4) | (4, 0)));
+        let release =
+            numbers.next().zip(numbers.next()).filter(|release| matches!(release, (3, 1..=4) | (4, 0)));
         let (functions, linkage) = (Arc::new(functions), Arc::new(Linkage::of(binary)));
         let ruby = Self { binary: binary.clone(), version, release, allocator: None, functions, linkage };
         Some(Self { allocator: allocator::of(&ruby).map(Arc::new), ..ruby })

@@ -136,7 +136,8 @@ impl Calls {
 
     fn name(&mut self, symbol: u64) -> Option<Name> {
         if !self.names.contains_key(&symbol) {
-            let is_plain = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let is_plain =
+                |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             let name = self.ruby.binary.read_string(symbol >> 8, 80).filter(is_plain)?;
             self.names.insert(symbol, name.into());
         }

@@ -84,8 +84,12 @@ pub struct Cycles {
 impl Cycle {
     fn label(&self) -> (Name, Option<Name>) {
         let Reason { gc_by, major_by } = &self.reason;
-        let words: Vec<&str> = gc_by.iter().chain(major_by.iter().filter(|_| self.is_major)).map(|word| &**word).collect();
-        (if self.is_major { "major" } else { "minor" }.into(), (!words.is_empty()).then(|| words.join(", ").into()))
+        let words: Vec<&str> =
+            gc_by.iter().chain(major_by.iter().filter(|_| self.is_major)).map(|word| &**word).collect();
+        (
+            if self.is_major { "major" } else { "minor" }.into(),
+            (!words.is_empty()).then(|| words.join(", ").into()),
+        )
     }
 }
 
@@ -95,7 +99,12 @@ impl Cycles {
     }
 
     /// Says which of Ruby's events the write was, if any.
-    pub fn step(&mut self, write: Write, reason: impl FnOnce() -> Reason, events: &mut Vec<Event>) -> Option<Moment> {
+    pub fn step(
+        &mut self,
+        write: Write,
+        reason: impl FnOnce() -> Reason,
+        events: &mut Vec<Event>,
+    ) -> Option<Moment> {
         let (now, since_ns) = (write.flags, mem::replace(&mut self.written_ns, write.time_ns));
         let before = self.flags.replace(now).unwrap_or(now);
         if let Some((pause, index)) = self.pause.as_mut().zip(before.phase_index()) {
@@ -114,14 +123,18 @@ impl Cycles {
             self.end_cycle(events);
             let (start, reason) = ((moment == Some(Moment::Start)).then_some(write), reason());
             let is_major = reason.major_by.is_some();
-            self.cycle = Some(Cycle { start, reason, is_major, last_ns: write.time_ns, pauses: 0, paused_ns: 0 });
+            self.cycle =
+                Some(Cycle { start, reason, is_major, last_ns: write.time_ns, pauses: 0, paused_ns: 0 });
         } else if let Some(cycle) = self.cycle.as_mut().filter(|_| before.mode() != 0) {
             cycle.last_ns = write.time_ns;
             // A reason for a major collection is not enough where those are turned off.
-            cycle.is_major = cycle.start.map_or(cycle.is_major, |start| start.major_count != write.major_count);
+            cycle.is_major =
+                cycle.start.map_or(cycle.is_major, |start| start.major_count != write.major_count);
         }
         match moment {
-            Some(Moment::Enter) => self.pause = Some(OpenPause { start_ns: write.time_ns, phases: Default::default() }),
+            Some(Moment::Enter) => {
+                self.pause = Some(OpenPause { start_ns: write.time_ns, phases: Default::default() })
+            }
             Some(Moment::Exit) => self.end_pause(write, events),
             _ => {}
         }
@@ -136,17 +149,27 @@ impl Cycles {
         let span = Span::between(start_ns, time_ns);
         let (kind, cause) = self.cycle.as_ref().map_or((NO_CYCLE.into(), None), Cycle::label);
         if let Some(cycle) = &mut self.cycle {
-            (cycle.pauses, cycle.paused_ns, cycle.last_ns) = (cycle.pauses + 1, cycle.paused_ns + span.duration_ns, time_ns);
+            (cycle.pauses, cycle.paused_ns, cycle.last_ns) =
+                (cycle.pauses + 1, cycle.paused_ns + span.duration_ns, time_ns);
         }
         events.push(Event::Pause(Pause { kind, cause, span, thread, ..Pause::default() }));
-        let phase = |(name, span): (&str, Option<Span>)| Some(Event::Phase(Interval { name: name.into(), span: span?, thread }));
+        let phase = |(name, span): (&str, Option<Span>)| {
+            Some(Event::Phase(Interval { name: name.into(), span: span?, thread }))
+        };
         events.extend(PHASES.into_iter().zip(phases).filter_map(phase));
     }
 
     fn end_cycle(&mut self, events: &mut Vec<Event>) {
         let Some(cycle @ Cycle { start: Some(start), paused_ns, .. }) = self.cycle.take() else { return };
         let ((kind, cause), span) = (cycle.label(), Span::between(start.time_ns, cycle.last_ns));
-        events.push(Event::Collection(Collection { kind, cause, span, paused_ns, concurrent: cycle.pauses > 1, heap: None }));
+        events.push(Event::Collection(Collection {
+            kind,
+            cause,
+            span,
+            paused_ns,
+            concurrent: cycle.pauses > 1,
+            heap: None,
+        }));
     }
 
     /// Ruby counts a cycle as it starts, so an unfinished one counts here too.
@@ -162,7 +185,8 @@ mod tests {
 
     /// Each write comes 10 ns after the one before, and the first is the state when watching began.
     fn run(writes: &[u8]) -> (Vec<&'static str>, Vec<Event>) {
-        let (mut cycles, mut events) = (Cycles { flags: Some(Flags(writes[0])), ..Cycles::default() }, Vec::new());
+        let (mut cycles, mut events) =
+            (Cycles { flags: Some(Flags(writes[0])), ..Cycles::default() }, Vec::new());
         let step = |(&flags, index): (&u8, u64)| {
             let write = Write { flags: Flags(flags), major_count: 0, time_ns: 10 * index, thread: 1 };
             cycles.step(write, Reason::default, &mut events).map(Moment::name)
@@ -173,7 +197,8 @@ mod tests {
     }
 
     fn paused_ns(events: &[Event]) -> Vec<u64> {
-        let paused = |event: &Event| if let Event::Collection(cycle) = event { Some(cycle.paused_ns) } else { None };
+        let paused =
+            |event: &Event| if let Event::Collection(cycle) = event { Some(cycle.paused_ns) } else { None };
         events.iter().filter_map(paused).collect()
     }
 

@@ -68,11 +68,17 @@ impl RubyDecoder {
     fn start(&mut self, anchor: &Anchor, output: &mut Output) -> Vec<Probe> {
         let (ruby, wishes) = (self.calls.ruby.clone(), self.subject.wishes.clone());
         let unknown = |what: &str, why: &str| {
-            Event::Note(format!("{what} of Ruby {} were not measured, as {why}; try a newer gcprobe.", ruby.version))
+            Event::Note(format!(
+                "{what} of Ruby {} were not measured, as {why}; try a newer gcprobe.",
+                ruby.version
+            ))
         };
         let context = threads::find_context(&mut self.calls, &self.memory, anchor.vm);
-        let mut probes = Vec::from_iter(context.map(|path| Probe::WithStacks(threads::stack_plan(path, anchor.flags))));
-        output.events.extend(context.is_none().then(|| unknown("Frames and allocation sites", "its threads are unknown")));
+        let mut probes =
+            Vec::from_iter(context.map(|path| Probe::WithStacks(threads::stack_plan(path, anchor.flags))));
+        output.events.extend(
+            context.is_none().then(|| unknown("Frames and allocation sites", "its threads are unknown")),
+        );
         if wishes.allocations && context.is_some() {
             output.push(Event::Measuring(Measure::Objects));
             let hooks = objects::sampling_hooks(&ruby, ALLOCATES);
@@ -88,7 +94,9 @@ impl RubyDecoder {
                 self.count_objects_now(output);
                 self.cycles.flags = self.subject.process.read(anchor.flags).ok().map(Flags);
             }
-            Some(Err(reason)) if !self.subject.process.is_gone() => output.push(unknown("Pauses", &reason.to_string())),
+            Some(Err(reason)) if !self.subject.process.is_gone() => {
+                output.push(unknown("Pauses", &reason.to_string()))
+            }
             _ => {}
         }
         probes
@@ -100,7 +108,12 @@ impl RubyDecoder {
         let at = |address| Path::constant(address).word_at(0);
         let mut plan = Plan::reading([objspace.flags, objspace.reason, objspace.major_count].map(at));
         if wishes.triggers {
-            plan.stack = StackRule { mask: Flags::MODE.into(), bits: Flags::MARKING.into(), on_change: 1, ..StackRule::trigger() };
+            plan.stack = StackRule {
+                mask: Flags::MODE.into(),
+                bits: Flags::MARKING.into(),
+                on_change: 1,
+                ..StackRule::trigger()
+            };
         }
         if !wishes.snapshots.is_empty() {
             plan.blocks = objspace.blocks;
@@ -108,7 +121,9 @@ impl RubyDecoder {
         let watch = |id, address, bytes| Watch { id, flags: Site::PACED, address, bytes, thread: None };
         let mut probes = vec![Probe::Memory(watch(FLAGS_WRITTEN, objspace.flags, 1), plan)];
         let mut hooks = Vec::from_iter(ruby.hook(build::VM_ENDS, VM_ENDS, 0));
-        for moment in [Moment::Newobj, Moment::Freeobj].into_iter().filter(|moment| wishes.snapshots.contains(moment)) {
+        for moment in
+            [Moment::Newobj, Moment::Freeobj].into_iter().filter(|moment| wishes.snapshots.contains(moment))
+        {
             let found = match moment {
                 Moment::Newobj => objects::made_hooks(ruby, MADE_OBJECT),
                 _ => Vec::from_iter(objects::freeing_hook(ruby, FREES_OBJECT)),
@@ -130,33 +145,48 @@ impl RubyDecoder {
         if matches!(self.state, State::Running(_)) {
             self.memory.begin(monotonic_ns());
             let stat = self.calls.table(STAT, &mut |address| self.memory.read(address));
-            self.count_objects(stat, output);
+            self.count_objects(stat, monotonic_ns(), output);
         }
     }
 
-    fn count_objects(&mut self, stat: Option<Table>, output: &mut Output) {
-        let totals = |stat: Table| number(&stat, "total_allocated_objects").zip(number(&stat, "total_freed_objects"));
+    fn count_objects(&mut self, stat: Option<Table>, time_ns: u64, output: &mut Output) {
+        let totals =
+            |stat: Table| number(&stat, "total_allocated_objects").zip(number(&stat, "total_freed_objects"));
         let Some(now) = stat.and_then(totals) else { return };
         let before = self.counted.unwrap_or(now);
         let now = (now.0.max(before.0), now.1.max(before.1));
         if self.counted.replace(now) != Some(now) {
-            output.push(Event::Objects { allocated: now.0 - before.0, freed: now.1 - before.1 });
+            let counts = [("objects allocated", now.0 - before.0), ("objects freed", now.1 - before.1)];
+            output.events.extend(counts.map(|(name, amount)| Event::Counted {
+                name: name.into(),
+                amount,
+                time_ns,
+            }));
         }
     }
 
     /// Sums spare the thread that names classes a look for each object.
     fn hand_on_allocations(&mut self, output: &mut Output) {
         let time_ns = self.allocated_ns;
-        let lookup = |((address, thread), bytes)| Lookup::Class { address, bytes: bytes as u64, time_ns, thread };
+        let lookup =
+            |((address, thread), bytes)| Lookup::Class { address, bytes: bytes as u64, time_ns, thread };
         output.lookups.extend(self.allocated.drain().map(lookup));
     }
 
-    fn snapshot(&mut self, moment: Moment, time_ns: u64, copies: &Copies, flags: Option<Flags>, output: &mut Output) {
+    fn snapshot(
+        &mut self,
+        moment: Moment,
+        time_ns: u64,
+        copies: &Copies,
+        flags: Option<Flags>,
+        output: &mut Output,
+    ) {
         let State::Running(objspace) = &self.state else { return };
         if !self.subject.wishes.snapshots.contains(&moment) {
             return;
         }
-        let [heap, collection] = [STAT, LATEST_INFO].map(|function| objspace.table(&mut self.calls, function, copies, flags));
+        let [heap, collection] =
+            [STAT, LATEST_INFO].map(|function| objspace.table(&mut self.calls, function, copies, flags));
         let usage = self.usage.as_mut().map(|log| log.at(time_ns));
         output.push(heap.zip(collection).map_or(Event::Lost(1), |(heap, collection)| {
             Event::Snapshot(Snapshot { moment, time_ns, heap, collection, usage }.into())
@@ -181,7 +211,7 @@ impl Decoder for RubyDecoder {
         }
         self.counted = Some((0, 0));
         let hook = self.calls.ruby.hook(build::VM_STARTS, LOADER_HOOK, Site::URGENT | Site::HOLD);
-        Vec::from_iter(hook.map(|hook| Probe::Code(hook, Plan::default())))
+        hook.map(|hook| Probe::Code(hook, Plan::default())).into_iter().chain([Probe::MemorySoon]).collect()
     }
 
     fn refused(&mut self, error: io::Error, output: &mut Output) {
@@ -200,11 +230,14 @@ impl Decoder for RubyDecoder {
                 let bytes = slot_bytes as f64 * seen.hit.stands_for();
                 *self.allocated.entry((class, thread)).or_default() += bytes;
                 self.allocated_ns = time_ns;
-                seen.stack.into_iter().for_each(|stack| output.walk(stack, Purpose::Allocation, bytes / asked_bytes as f64));
+                seen.stack
+                    .into_iter()
+                    .for_each(|stack| output.walk(stack, Purpose::Allocation, bytes / asked_bytes as f64));
             }
             (FLAGS_WRITTEN, State::Running(objspace)) => {
                 let write = Write { flags: Flags(values[0] as u8), major_count: values[2], time_ns, thread };
-                let (before, reason) = (self.cycles.flags, || objspace.reason(&mut self.calls, values[1] as u32));
+                let (before, reason) =
+                    (self.cycles.flags, || objspace.reason(&mut self.calls, values[1] as u32));
                 let Some(moment) = self.cycles.step(write, reason, &mut output.events) else { return };
                 if let Some(stack) = seen.stack.filter(|_| moment == Moment::Start) {
                     output.walk(stack, Purpose::Trigger { pause_ns: self.cycles.pause_start_ns() }, 1.0);
@@ -216,7 +249,7 @@ impl Decoder for RubyDecoder {
             (FREES_OBJECT, _) => self.snapshot(Moment::Freeobj, time_ns, &seen.copies, None, output),
             (VM_ENDS, State::Running(objspace)) => {
                 let stat = objspace.table(&mut self.calls, STAT, &seen.copies, None);
-                self.count_objects(stat, output);
+                self.count_objects(stat, time_ns, output);
                 self.hand_on_allocations(output);
                 // Later writes to the watched byte are the allocator's.
                 self.state = State::Over;

@@ -62,18 +62,24 @@ pub struct RubyWalker {
 
 impl RubyWalker {
     pub fn new(ruby: &CRuby, process: &Arc<Process>, bias: u64) -> Option<Self> {
-        let (release, mut memory, mut calls) = (ruby.release?, Memory::new(process.clone()), Calls::new(ruby, bias));
+        let (release, mut memory, mut calls) =
+            (ruby.release?, Memory::new(process.clone()), Calls::new(ruby, bias));
         memory.begin(monotonic_ns());
         let vm = Anchor::find(&mut calls, &memory)?.vm;
         threads::find_context(&mut calls, &memory, vm);
         let loaded = |start: u64, end: u64| start.wrapping_add(bias)..end.wrapping_add(bias);
-        let start = [".init", ".plt", ".text"].iter().filter_map(|name| Some(ruby.binary.section_range(name)?.start)).min()?;
+        let start = [".init", ".plt", ".text"]
+            .iter()
+            .filter_map(|name| Some(ruby.binary.section_range(name)?.start))
+            .min()?;
         Some(Self {
             values: Values { memory, release },
             names: Names::new(calls),
             known: Cache::new(MOST_FRAMES_KEPT),
             text: loaded(start, ruby.binary.section_range(".text")?.end),
-            interpreter: ruby.function("rb_vm_exec").map(|run| loaded(run.address, run.address.wrapping_add(run.size))),
+            interpreter: ruby
+                .function("rb_vm_exec")
+                .map(|run| loaded(run.address, run.address.wrapping_add(run.size))),
         })
     }
 
@@ -93,7 +99,8 @@ impl RubyWalker {
             if self.values.internal_kind(entry) == Some(METHOD_ENTRY) {
                 return Some(entry);
             }
-            self.environment_word(stack, environment, 0).filter(|flags| flags & OUTERMOST_ENVIRONMENT == 0)?;
+            self.environment_word(stack, environment, 0)
+                .filter(|flags| flags & OUTERMOST_ENVIRONMENT == 0)?;
             environment = self.environment_word(stack, environment, 1)? & !3;
         }
         None
@@ -107,30 +114,39 @@ impl RubyWalker {
                     self.known.insert(activation, (frame.clone(), self.values.memory.stamp()));
                 });
                 // The code was freed or moved after the sample.
-                let recent = known.filter(|&(_, stamp)| self.values.memory.is_recent(stamp)).map(|(frame, _)| frame);
-                fresh.or(recent).unwrap_or_else(|| Frame { name: "[unknown Ruby frame]".into(), location: None, managed: true })
+                let recent =
+                    known.filter(|&(_, stamp)| self.values.memory.is_recent(stamp)).map(|(frame, _)| frame);
+                fresh.or(recent).unwrap_or_else(|| Frame {
+                    name: "[unknown Ruby frame]".into(),
+                    location: None,
+                    managed: true,
+                })
             }
         }
     }
 
     fn read_frame(&mut self, Activation { code, method }: Activation, receiver: u64) -> Option<Frame> {
         let Self { values, names, .. } = self;
-        let method = method.and_then(|entry| Some((names.qualifier(values, entry, receiver), names.method(values, entry)?)));
+        let method = method
+            .and_then(|entry| Some((names.qualifier(values, entry, receiver), names.method(values, entry)?)));
         let Some((instructions, counter)) = code else {
             let (qualifier, name) = method?;
             return Some(Frame { name: format!("{qualifier}{name}").into(), location: None, managed: true });
         };
         values.internal_kind(instructions).filter(|&kind| kind == INSTRUCTIONS)?;
         let body = values.word(instructions, BODY)?;
-        let (label, base_label) = (values.string(values.word(body, LABEL)?)?, values.string(values.word(body, BASE_LABEL)?)?);
+        let (label, base_label) =
+            (values.string(values.word(body, LABEL)?)?, values.string(values.word(body, BASE_LABEL)?)?);
         // A block's label is such as `block in each`.
-        let name = match method.filter(|(_, name)| **name == *base_label).zip(label.strip_suffix(&base_label)) {
+        let name = match method.filter(|(_, name)| **name == *base_label).zip(label.strip_suffix(&base_label))
+        {
             Some(((qualifier, name), prefix)) => format!("{prefix}{qualifier}{name}"),
             None => label,
         };
         // The counter is past the running instruction. Compiled code sets it only when it calls out.
         let words = u64::from(values.word(body, CODE_WORDS)? as u32);
-        let passed = Some(counter.wrapping_sub(values.word(body, CODE)?) / 8).filter(|&passed| passed <= words);
+        let passed =
+            Some(counter.wrapping_sub(values.word(body, CODE)?) / 8).filter(|&passed| passed <= words);
         let entries = body.wrapping_add(if values.release == (3, 1) { 120 } else { 112 });
         let line = lines::line(values, entries, passed.unwrap_or(0).saturating_sub(1))?;
         let file = values.path(values.word(body, PATH)?)?.into();
@@ -155,12 +171,15 @@ impl Walker for RubyWalker {
         let (_, bytes) = stack.block(CONTROL_FRAMES)?;
         let (mut runs, mut run, mut kind) = (Vec::new(), Vec::new(), None);
         for control in bytes.chunks_exact(if self.values.release < (3, 3) { 64 } else { 56 }) {
-            let [counter, _, instructions, receiver, environment] = bytemuck::pod_read_unaligned(&control[..40]);
+            let [counter, _, instructions, receiver, environment] =
+                bytemuck::pod_read_unaligned(&control[..40]);
             let flags = self.environment_word(stack, environment, 0).unwrap_or(0);
             kind = Some(flags & KIND);
             if !UNNAMED_KINDS.contains(&(flags & KIND)) {
                 let code = (flags & KIND != C_METHOD).then_some((instructions, counter));
-                run.push(self.frame(Activation { code, method: self.method_entry(stack, environment) }, receiver));
+                run.push(
+                    self.frame(Activation { code, method: self.method_entry(stack, environment) }, receiver),
+                );
             }
             if flags & ENDS_RUN != 0 && !run.is_empty() {
                 runs.push(std::mem::take(&mut run));

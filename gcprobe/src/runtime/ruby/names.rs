@@ -36,7 +36,8 @@ impl Names {
             return name;
         }
         values.type_of(module).filter(|found| [T_CLASS, T_MODULE].contains(found))?;
-        let name = self.ask(values, "rb_mod_name", module).and_then(|name| values.string(name)).map(Name::from);
+        let name =
+            self.ask(values, "rb_mod_name", module).and_then(|name| values.string(name)).map(Name::from);
         self.by_class.insert(module, (name.clone(), values.memory.stamp()));
         name
     }

@@ -55,7 +55,8 @@ pub fn sampling_hooks(ruby: &CRuby, id: u8) -> Vec<(Hook, Plan)> {
         let flags = if name.ends_with("newobj_of") { Path::argument(class + 1) } else { Path::constant(0) };
         let bytes = size.map_or(Path::constant(SMALLEST_SLOT), Path::argument);
         let keep = Keep::Among(0b11 << class | size.map_or(0, |size| 1 << size));
-        let plan = Plan::reading([Path::argument(class), flags, bytes]).with_stack(StackRule::allocation(bytes));
+        let plan =
+            Plan::reading([Path::argument(class), flags, bytes]).with_stack(StackRule::allocation(bytes));
         Some((Hook::at(&ruby.binary, ruby.function(name)?, keep, id, Site::RATIONED)?, plan))
     };
     makers(ruby).into_iter().filter_map(hook).collect()
@@ -63,7 +64,8 @@ pub fn sampling_hooks(ruby: &CRuby, id: u8) -> Vec<(Hook, Plan)> {
 
 /// They fire after each object is made. Empty if some objects would be missed.
 pub fn made_hooks(ruby: &CRuby, id: u8) -> Vec<Hook> {
-    let names: &[&str] = if ruby.release >= Some((3, 4)) { &[PROTECTED, UNPROTECTED] } else { &["newobj_alloc"] };
+    let names: &[&str] =
+        if ruby.release >= Some((3, 4)) { &[PROTECTED, UNPROTECTED] } else { &["newobj_alloc"] };
     let flags = Site::RETURNS | Site::PACED;
     let hook = |name: &&str| Hook::at(&ruby.binary, ruby.function(name)?, Keep::StackPointer(0), id, flags);
     names.iter().map(hook).collect::<Option<_>>().unwrap_or_default()

@@ -72,7 +72,9 @@ impl Objspace {
         words.extend(&info_words);
         let remembered: Words = words.iter().copied().collect();
         let mut with = |function, at: u64, word: u64| {
-            calls.table(function, &mut |address| if address == at { Some(word) } else { remembered.get(&address).copied() })
+            calls.table(function, &mut |address| {
+                if address == at { Some(word) } else { remembered.get(&address).copied() }
+            })
         };
 
         let mut sources = |key: &str| -> Vec<u64> {
@@ -91,7 +93,10 @@ impl Objspace {
             table.and_then(|table| word(&table, key)).is_some_and(|found| *found == *expected)
         };
         let modes = [(0, "none"), (1, "marking"), (2, "sweeping")];
-        ensure!(modes.iter().all(|&(bits, name)| says(anchor.flags, bits, "state", name)), "its modes are unknown");
+        ensure!(
+            modes.iter().all(|&(bits, name)| says(anchor.flags, bits, "state", name)),
+            "its modes are unknown"
+        );
         let reason = (info_words.iter().flat_map(|&(address, _)| [address, address + 4]))
             .find(|&address| KNOWN_REASONS.iter().all(|&(bits, name)| says(address, bits, "gc_by", name)))
             .context("its reasons are unknown")?;
@@ -101,18 +106,30 @@ impl Objspace {
 
     pub fn reason(&self, calls: &mut Calls, bits: u32) -> Reason {
         let (at, shift) = (self.reason & !7, 8 * (self.reason % 8));
-        let mut read =
-            |address| if address == at { Some(u64::from(bits) << shift) } else { self.remembered.get(&address).copied() };
+        let mut read = |address| {
+            if address == at {
+                Some(u64::from(bits) << shift)
+            } else {
+                self.remembered.get(&address).copied()
+            }
+        };
         let table = calls.table(LATEST_INFO, &mut read).unwrap_or_default();
         Reason { gc_by: word(&table, "gc_by"), major_by: word(&table, "major_by") }
     }
 
     /// By the copies of `blocks`, but with other flags if any are given.
-    pub fn table(&self, calls: &mut Calls, function: &str, copies: &Copies, flags: Option<Flags>) -> Option<Table> {
+    pub fn table(
+        &self,
+        calls: &mut Calls,
+        function: &str,
+        copies: &Copies,
+        flags: Option<Flags>,
+    ) -> Option<Table> {
         let mut pairs = self.blocks.iter().zip(copies.blocks());
         pairs.all(|(block, (_, bytes))| bytes.len() as u64 == block.most_bytes).then_some(())?;
         calls.table(function, &mut |address| {
-            let mut bytes = copies.word(address).or_else(|| self.remembered.get(&address).copied())?.to_le_bytes();
+            let mut bytes =
+                copies.word(address).or_else(|| self.remembered.get(&address).copied())?.to_le_bytes();
             if let Some(Flags(flags)) = flags.filter(|_| address == self.flags & !7) {
                 bytes[self.flags as usize % 8] = flags;
             }

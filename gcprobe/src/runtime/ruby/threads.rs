@@ -25,12 +25,17 @@ pub fn find_context(calls: &mut Calls, memory: &Memory, vm: u64) -> Option<Path>
     let effects = calls.call("rb_frame_method_id_and_class", &[0, 0], &mut |address| memory.read(address));
     let variable = effects.thread_local?;
     let in_thread = if calls.ruby.release? == (3, 1) { 40 } else { 48 };
-    let main = memory.pointer(vm + MAIN_THREAD_IN_VM).and_then(|thread| memory.pointer(thread.wrapping_add(in_thread)));
+    let main = memory
+        .pointer(vm + MAIN_THREAD_IN_VM)
+        .and_then(|thread| memory.pointer(thread.wrapping_add(in_thread)));
     calls.pretended.extend(main.map(|context| (variable, context)));
     Some(match effects.module {
         Some(module) => {
             let entry = memory.pointer(module)?.wrapping_mul(BLOCK_ENTRY);
-            Path::thread_pointer().word_at(BLOCK_TABLE).word_at(entry).word_at(variable.wrapping_sub(THREAD_LOCALS))
+            Path::thread_pointer()
+                .word_at(BLOCK_TABLE)
+                .word_at(entry)
+                .word_at(variable.wrapping_sub(THREAD_LOCALS))
         }
         None => Path::thread_pointer().word_at(variable.wrapping_sub(THREAD_POINTER)),
     })

@@ -47,7 +47,8 @@ impl Values {
             _ => (value + 24, self.word(value, 16)?),
         };
         let mut bytes = vec![0; length.min(LONGEST_STRING) as usize];
-        (self.memory.fill(start, &mut bytes) == bytes.len()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+        (self.memory.fill(start, &mut bytes) == bytes.len())
+            .then(|| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// Code keeps its path as a string, or as an array of that and the real path.
@@ -55,7 +56,8 @@ impl Values {
         if self.type_of(value)? != T_ARRAY {
             return self.string(value);
         }
-        let elements = if self.word(value, 0)? & STORAGE_FLAG != 0 { value + 16 } else { self.word(value, 32)? };
+        let elements =
+            if self.word(value, 0)? & STORAGE_FLAG != 0 { value + 16 } else { self.word(value, 32)? };
         self.string(self.word(elements, 0)?)
     }
 }
