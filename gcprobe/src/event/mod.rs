@@ -65,7 +65,7 @@ pub enum Event {
     },
     Collection(Collection),
     /// The runtime's own figures at one moment. Only `trace --format tsv` asks for them.
-    Snapshot(Box<Snapshot>),
+    Snapshot(Snapshot),
     Stack(StackSeen),
     Allocated {
         class: Name,

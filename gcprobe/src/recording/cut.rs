@@ -47,6 +47,7 @@ pub fn moment(event: &Event) -> Option<Moment> {
         | Event::OtherStop(Interval { span, .. })
         | Event::Phase(Interval { span, .. }) => at(span.start_ns, None),
         Event::Counted { time_ns, .. } => at(time_ns, None),
+        Event::Snapshot(ref snapshot) => at(snapshot.time_ns, None),
         Event::Phases(ref tree) => at(tree.phases.first()?.span.start_ns, Some(tree.thread)),
         Event::Stall(Interval { span, thread, .. })
         | Event::DomainPause(DomainPause { span, thread, .. }) => at(span.start_ns, Some(thread)),

@@ -47,12 +47,15 @@ enums! {
         22 Phases(0 tree),
         23 DomainPause(0 pause),
         24 Counted { 0 name, 1 amount, 2 time_ns },
+        25 Snapshot(0 snapshot),
     }
+    Moment { 0 Start, 1 EndMark, 2 EndSweep, 3 Enter, 4 Exit, 5 Newobj, 6 Freeobj }
+    Reading { 0 Number(0 number), 1 Word(0 word) }
     Measure { 0 Cpu, 1 Gc, 2 Triggers, 3 AllocatorCalls, 4 Objects, 5 CallStacks }
     Purpose { 0 Cpu, 1 Allocation, 2 AllocatorCall, 3 Trigger { 0 pause_ns } }
     Operation {
         0 Malloc, 1 Calloc, 2 Realloc, 3 Free, 4 PosixMemalign, 5 AlignedAlloc, 6 Memalign, 7 Valloc, 8 Pvalloc,
-        9 New,
+        9 New, 10 RegisterAddress, 11 UnregisterAddress,
     }
 }
 
@@ -67,6 +70,11 @@ structs! {
     PhaseTree { 0 thread, 1 domain, 2 whole, 3 phases }
     NestedPhase { 0 name, 1 depth, 2 span, 3 remarks }
     DomainPause { 0 domain, 1 thread, 2 span, 3 waited_ns }
+    Snapshot { 0 moment, 1 time_ns, 2 heap, 3 collection, 4 usage }
+    Usage {
+        0 user_us, 1 system_us, 2 most_resident_kib, 3 minor_faults, 4 major_faults, 5 blocks_read,
+        6 blocks_written, 7 voluntary_switches, 8 involuntary_switches
+    }
     Heap { 0 before, 1 after, 2 growth }
     CallSeen { 0 operation, 1 counts, 2 duration_ns, 3 bytes }
     StackSeen { 0 purpose, 1 stack, 2 time_ns, 3 thread, 4 weight }
