@@ -5,6 +5,7 @@ mod figures;
 mod jvm;
 mod peers;
 mod twins;
+mod views;
 
 use std::{env, process::ExitCode};
 
@@ -15,6 +16,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("server", allocator::switching_server),
     ("jvm-attach", jvm::attaching),
     ("jvm", jvm::allocating),
+    ("formats", views::writing_and_showing),
 ];
 
 fn main() -> ExitCode {

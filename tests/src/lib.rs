@@ -2,11 +2,15 @@
 //!
 //! Everything here panics on failure, with what it was doing.
 
+mod browser;
 mod builds;
 mod gcprobe;
 mod process;
+mod recorded;
 pub mod safepoint_log;
 
+pub use browser::{Browser, keys};
 pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
 pub use process::{Running, code_of, eventually};
+pub use recorded::Recorded;

@@ -5,7 +5,7 @@ use std::{env, path::Path};
 use anyhow::{Result, ensure};
 use gcprobe_tests::{Jdk, OTHER_JDKS};
 
-use crate::{apt, conda};
+use crate::{apt, commands::is_on_path, conda};
 
 const PACKAGES: &[&str] = &[
     // Compilers and linkers for the workloads.
@@ -20,6 +20,9 @@ const PACKAGES: &[&str] = &[
     "sudo",
     "tmux",
     "util-linux",
+    // `go tool pprof`, and a font for the browser.
+    "fonts-dejavu-core",
+    "golang-go",
 ];
 
 #[derive(PartialEq)]
@@ -32,6 +35,9 @@ pub fn install(further_packages: &[&str]) -> Result<OtherJdks> {
     let mut packages = [PACKAGES, further_packages].concat();
     if !Path::new("/usr/bin/javac").exists() {
         packages.push("default-jdk-headless");
+    }
+    if !(is_on_path("chromium") && is_on_path("chromedriver")) {
+        packages.extend(["chromium", "chromium-driver"]);
     }
     apt::install_missing(&packages)?;
     install_other_jdks()

@@ -122,3 +122,6 @@ fn notes(report: &Report) -> impl Iterator<Item = String> {
     let of_details = report.details.iter().flat_map(|details| &details.notes);
     report.notes.iter().chain(of_details).map(|note| printable(note))
 }
+
+#[cfg(test)]
+mod tests;

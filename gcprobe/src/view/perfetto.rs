@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     event::Span,
-    profile::{Details, History, Owner, Reading, Report, Role, Stop, Target, label},
+    profile::{Details, History, Owner, Rate, Reading, Report, Role, Stop, Target, label},
 };
 
 /// Tracks that are not a thread's own get ids above the kernel's highest.
@@ -106,14 +106,11 @@ impl<Output: Write> Trace<'_, Output> {
             let name = printable(name);
             points.iter().try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
         }
+        let name = if history.rates_are_estimated { "Estimated allocation" } else { "Allocation" };
+        for Rate { span, bytes_a_second } in &history.rates {
+            self.counter(name, span.start_ns, json!({ "bytes/s": bytes_a_second }))?;
+        }
         for Reading { span, heap } in &history.heap {
-            if let Some((rate, (_, over_ns))) = heap.allocation_rate().zip(heap.growth) {
-                self.counter(
-                    "Allocation",
-                    span.start_ns.saturating_sub(over_ns),
-                    json!({ "bytes/s": rate }),
-                )?;
-            }
             self.counter("Heap", span.start_ns, json!({ "bytes": heap.before }))?;
             self.counter("Heap", span.end_ns(), json!({ "bytes": heap.after }))?;
         }

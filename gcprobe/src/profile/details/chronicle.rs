@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::{
     counters::{Counters, Points},
     longest::Longest,
+    rates::{self, Rate},
     tracks::{self, Owner, Role, Slice, Track},
 };
 use crate::{
@@ -28,6 +29,9 @@ const MOST_THREAD_NAMES: usize = 65_536;
 pub struct History {
     pub pauses: Vec<Stop>,
     pub heap: Vec<Reading>,
+    pub rates: Vec<Rate>,
+    /// They come from a sample of the allocations, not from the heap's growth.
+    pub rates_are_estimated: bool,
     pub tracks: Vec<Track>,
     pub counters: Vec<(Name, Points)>,
 }
@@ -67,6 +71,7 @@ pub struct Chronicle {
     collections: Longest<(ProcessKey, Collection)>,
     intervals: Longest<(ProcessKey, Owner, Slice)>,
     counters: Counters,
+    allocated: Counters,
     domain_pause: Name,
     /// By the start of the pause, which may come later.
     triggers: HashMap<(ProcessKey, u64), Frame>,
@@ -80,6 +85,7 @@ impl Chronicle {
             collections: Longest::new(MOST_COLLECTIONS),
             intervals: Longest::new(MOST_INTERVALS),
             counters: Counters::default(),
+            allocated: Counters::default(),
             domain_pause: "pause".into(),
             triggers: HashMap::default(),
             thread_names: HashMap::default(),
@@ -102,6 +108,9 @@ impl Chronicle {
                 self.intervals.add(span.duration_ns, (key, Owner::Domain(*domain), slice))
             }
             Event::Counted { name, amount, time_ns } => self.counters.add(key, name, *amount, *time_ns),
+            Event::Allocated { bytes, time_ns, .. } => {
+                self.allocated.add(key, &Name::default(), *bytes, *time_ns)
+            }
             Event::Thread { thread, name } if self.thread_names.len() < MOST_THREAD_NAMES => {
                 self.thread_names.insert((key, *thread), name.clone());
             }
@@ -147,15 +156,19 @@ impl Chronicle {
         let mut place = |key: &ProcessKey, owner, slice: Slice| {
             slices.entry((key.0, owner)).or_default().push(Slice { span: in_run(slice.span), ..slice })
         };
-        let stopping: Name = "time to safepoint".into();
+        let [stopping, stopped] = ["time to safepoint", "at the safepoint"].map(Name::from);
         for (key, pause) in self.pauses.items() {
             let trigger = self.triggers.get(&(*key, pause.span.start_ns)).map(FrameRow::from);
             let (history, span) = (&mut histories[key.0], in_run(pause.span));
             history.pauses.push(Stop { pause: Pause { span, ..pause.clone() }, trigger });
             history.heap.extend(pause.heap.map(|heap| Reading { span, heap }));
             if let Some(duration_ns) = pause.stopping_ns {
-                let slice = Slice::new(Role::Phase, &stopping, Span { duration_ns, ..pause.span });
-                place(key, Owner::Thread(pause.thread), slice);
+                let first = Span { duration_ns, ..pause.span };
+                for (name, span) in
+                    [(&stopping, first), (&stopped, Span::between(first.end_ns(), pause.span.end_ns()))]
+                {
+                    place(key, Owner::Thread(pause.thread), Slice::new(Role::Phase, name, span));
+                }
             }
         }
         // Pauses are at least as frequent as collections, so their readings are preferred.
@@ -185,6 +198,13 @@ impl Chronicle {
         for history in &mut histories {
             history.pauses.sort_by_key(|stop| stop.pause.span.start_ns);
             history.heap.sort_by_key(|reading| reading.span.start_ns);
+            history.rates = rates::measured(&history.heap);
+        }
+        for (index, _, totals) in self.allocated.each(began_ns) {
+            let history = &mut histories[index];
+            if history.rates.is_empty() {
+                (history.rates, history.rates_are_estimated) = (rates::estimated(&totals), true);
+            }
         }
         histories
     }

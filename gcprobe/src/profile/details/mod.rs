@@ -3,12 +3,14 @@
 mod chronicle;
 mod counters;
 mod longest;
+mod rates;
 mod spread;
 mod stacks;
 mod tracks;
 
 pub use chronicle::{History, Reading, Stop};
-pub use spread::Spread;
+pub use rates::Rate;
+pub use spread::{Bin, Spread};
 pub use stacks::{FlameBox, StackKind, Stacks, Unit};
 pub use tracks::{Owner, Role, Slice};
 

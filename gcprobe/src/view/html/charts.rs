@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::data::Series;
 use crate::{
     profile::{Details, Report, StackKind, Stacks, Unit},
     view::{
@@ -51,17 +52,18 @@ pub fn timeline(report: &Report, details: &Details) -> Option<Markup> {
     })
 }
 
-pub fn spread(report: &Report, Details { spread, .. }: &Details) -> Option<Markup> {
+pub fn spread(details: &Details) -> Option<Markup> {
+    let (spread, series) = (&details.spread, Series::of(details));
     let (&(_, longest_ns), _) = spread.percentiles.split_last()?;
-    let pauses = &report.sections.gc.as_ref()?.pauses;
-    let times = [("mean", pauses.mean_ns), ("sum", pauses.sum_ns)].into_iter();
-    let times = times.filter_map(|(name, ns)| Some((name.into(), duration(ns?))));
-    let totals = [("count".into(), pauses.count.to_string())].into_iter().chain(times);
+    let kinds =
+        series.legend().into_iter().zip(series.counts(&spread.bins)).map(|((name, colour), count)| {
+            (html! { i .dot style={ "--series: var(--series-" (colour) ")" } {} (name) }, count.to_string())
+        });
     let marked = spread.percentiles.iter().filter(|(share, _)| [0.5, 0.9, 0.99, 0.999].contains(share));
-    let percentiles = marked.map(|&(share, ns)| (format!("p{}", (share * 1e3).round() / 10.0), duration(ns)));
+    let percentiles = marked.map(|&(share, ns)| (html! { "p" ((share * 1e3).round() / 10.0) }, duration(ns)));
     let is_round = |window_ns: u64| window_ns >= 1_000_000 && 10_u64.pow(window_ns.ilog10()) == window_ns;
     let windows = spread.utilisation.iter().filter(|&&(window_ns, _)| is_round(window_ns)).take(5);
-    let chart = |id: &str, name: &str, caption: &str, figures: Vec<(String, String)>| {
+    let chart = |id: &str, name: &str, caption: &str, figures: Vec<(Markup, String)>| {
         html! {
             figure .card id=(id) {
                 figcaption { h3 { (name) } p .muted { (caption) } }
@@ -73,18 +75,18 @@ pub fn spread(report: &Report, Details { spread, .. }: &Details) -> Option<Marku
     };
     Some(html! {
         div .thirds {
-            (chart("distribution", "Distribution", "Pauses by length", totals.collect()))
+            (chart("distribution", "Distribution", "Pauses by length", kinds.collect()))
             (chart(
                 "percentiles",
                 "Percentiles",
                 "The length that a share of pauses stayed within",
-                percentiles.chain([("max".into(), duration(longest_ns))]).collect(),
+                percentiles.chain([(html! { "max" }, duration(longest_ns))]).collect(),
             ))
             (chart(
                 "utilisation",
                 "Minimum mutator utilisation",
                 "The program's share of the worst window",
-                windows.map(|&(window_ns, least)| (duration(window_ns), percent(least))).collect(),
+                windows.map(|&(window_ns, least)| (html! { (duration(window_ns)) }, percent(least))).collect(),
             ))
         }
     })

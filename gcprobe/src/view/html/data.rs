@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use crate::{
     event::{Name, Span},
-    profile::{Details, History, Reading, Report, Role, Stacks, Stop, Unit, label},
+    profile::{Bin, Details, History, Rate, Reading, Report, Role, Stacks, Stop, Unit, label},
     view::{
         svg::shade,
         words::{frame, printable},
     },
 };
 
-/// Of the `--series-` colours, the last is for what is no GC pause.
+/// Of the `--series-` colours, the last two are for what is no GC pause.
 const PAUSE_COLOURS: usize = 6;
 const OTHER_SERIES: [&str; 2] = ["waits of single threads", "stops that were not GC"];
 
@@ -44,8 +44,9 @@ struct Process {
     cycles: Vec<(u64, u64)>,
     /// Start, length, and bytes before and after.
     heap: Vec<[u64; 4]>,
-    /// Start, length, and bytes a second.
-    rates: Vec<[u64; 3]>,
+    /// Rates of allocation: start, length, and bytes a second.
+    measured: Vec<[u64; 3]>,
+    estimated: Vec<[u64; 3]>,
 }
 
 #[derive(Serialize)]
@@ -74,15 +75,24 @@ impl<'a> Series<'a> {
         self.0.get_index_of(kind).unwrap_or(0).min(PAUSE_COLOURS - 1)
     }
 
+    /// For each colour of pauses.
+    pub fn counts<'bins>(&self, bins: impl IntoIterator<Item = &'bins Bin>) -> Vec<u64> {
+        let mut counts = vec![0; self.len()];
+        let kinds = bins.into_iter().flat_map(|bin| &bin.counts_by_kind);
+        kinds.for_each(|(kind, count)| counts[self.colour(kind)] += count);
+        counts
+    }
+
     fn len(&self) -> usize {
         self.0.len().min(PAUSE_COLOURS)
     }
 
-    fn legend(&self) -> Vec<(String, usize)> {
+    /// Names and colours; those of pauses first.
+    pub fn legend(&self) -> Vec<(String, usize)> {
         let is_shared = |colour| colour + 1 == PAUSE_COLOURS && self.0.len() > PAUSE_COLOURS;
         let name =
             |colour: usize| if is_shared(colour) { "other kinds".into() } else { printable(self.0[colour]) };
-        let others = OTHER_SERIES.map(|name| (name.into(), PAUSE_COLOURS));
+        let others = OTHER_SERIES.map(String::from).into_iter().zip(PAUSE_COLOURS..);
         (0..self.len()).map(|colour| (name(colour), colour)).chain(others).collect()
     }
 }
@@ -99,11 +109,7 @@ impl Texts {
 pub fn of(report: &Report, details: &Details) -> Data {
     let (series, mut texts) = (Series::of(details), Texts::default());
     let processes = report.processes.iter().zip(&details.histories);
-    let bins = details.spread.bins.iter().map(|bin| {
-        let mut counts = vec![0; series.len()];
-        bin.counts_by_kind.iter().for_each(|(kind, count)| counts[series.colour(kind)] += count);
-        (bin.from_ns, bin.to_ns, counts)
-    });
+    let bins = details.spread.bins.iter().map(|bin| (bin.from_ns, bin.to_ns, series.counts([bin])));
     Data {
         end: details.end_ns.max(1),
         series: series.legend(),
@@ -140,13 +146,9 @@ fn process(pid: i32, history: &History, series: &Series, texts: &mut Texts) -> P
     }
     let reading =
         |Reading { span, heap }: &Reading| [span.start_ns, span.duration_ns, heap.before, heap.after];
-    let rate = |Reading { span, heap }: &Reading| {
-        let over_ns = heap.growth?.1.min(span.start_ns);
-        Some([span.start_ns - over_ns, over_ns, heap.allocation_rate()?])
-    };
-    let (heap, rates) =
-        (history.heap.iter().map(reading).collect(), history.heap.iter().filter_map(rate).collect());
-    Process { pid, marks, cycles, heap, rates }
+    let rate = |Rate { span, bytes_a_second }: &Rate| [span.start_ns, span.duration_ns, *bytes_a_second];
+    let (measured, estimated) = history.rates.iter().map(rate).partition(|_| !history.rates_are_estimated);
+    Process { pid, marks, cycles, heap: history.heap.iter().map(reading).collect(), measured, estimated }
 }
 
 fn flame(stacks: &Stacks, texts: &mut Texts) -> Flame {

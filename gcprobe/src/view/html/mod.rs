@@ -19,6 +19,7 @@ const POLICY: &str =
 const STYLE: &str =
     concat!(include_str!("../colours.css"), include_str!("page/layout.css"), include_str!("page/parts.css"));
 const SCRIPT: &str = concat!(
+    include_str!("../labels.js"),
     include_str!("page/data.js"),
     include_str!("page/words.js"),
     include_str!("page/canvas.js"),
@@ -35,7 +36,7 @@ pub fn write(output: &mut impl Write, report: &Report, details: &Details, top: u
     let tables = tables::Tables { top, resolution_ns: report.probe.resolution_ns };
     let parts = [
         ("timeline", "Time line", charts::timeline(report, details)),
-        ("pauses", "Pauses", charts::spread(report, details)),
+        ("pauses", "Pauses", charts::spread(details)),
         ("longest", "Longest pauses", longest::list(report, details, top)),
         ("flames", "Flame graphs", charts::flames(details)),
         ("tables", "Tables", tables.all(report)),

@@ -19,7 +19,9 @@ pub fn opening(report: &Report) -> Markup {
         section #verdict {
             p .run { (text::headline(report)) }
             @if let Some((first, rest)) = sentences.split_first() {
-                h1 { (first) }
+                @let (lead, more) = first.split_at(first.find(". ").map_or(first.len(), |end| end + 1));
+                h1 { (lead) }
+                p .finding { (more) }
                 @for sentence in rest { p .finding { (sentence) } }
             }
             dl .figures {
@@ -27,7 +29,7 @@ pub fn opening(report: &Report) -> Markup {
                     div .card { dt { (name) } dd .value { (value) } dd .muted { (remark) } }
                 }
             }
-            @for note in notes(report) { p .note { b { "Note " } (note) } }
+            ul .note aria-label="Notes" { @for note in notes(report) { li { (note) } } }
         }
     }
 }

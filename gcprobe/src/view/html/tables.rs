@@ -1,5 +1,7 @@
 //! The report's lists. A bar behind each name shows its share.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 
 use super::length;
@@ -58,18 +60,26 @@ impl Tables {
         let all = rows.len();
         let rows: Vec<Row<N>> = rows.take(MOST_ROWS.max(self.top)).collect();
         let heaviest = rows.iter().map(|row| row.weight).fold(f64::MIN_POSITIVE, f64::max);
+        let filled: Vec<usize> =
+            (0..N).filter(|&column| rows.iter().any(|row| row.cells[column] != "-")).collect();
         html! {
             @if all > 0 {
                 div .card.list {
                     table {
-                        thead { tr { th scope="col" { h3 { (name) } } @for column in columns { th scope="col" { (column) } } } }
+                        thead { tr {
+                            th scope="col" { h3 { (name) } }
+                            @for &column in &filled { th scope="col" { (columns[column]) } }
+                        } }
                         tbody {
                             @for (index, row) in rows.iter().enumerate() {
                                 tr .more[index >= self.top] {
                                     th scope="row" style={ "--share:" (length(row.weight / heaviest)) } {
-                                        (row.name) @if let Some(remark) = &row.remark { " " span .muted { (remark) } }
+                                        div {
+                                            span title=(row.name) { (row.name) }
+                                            @if let Some(remark) = &row.remark { span .muted { (remark) } }
+                                        }
                                     }
-                                    @for cell in &row.cells { td { (cell) } }
+                                    @for &column in &filled { td { (row.cells[column]) } }
                                 }
                             }
                         }
@@ -99,9 +109,15 @@ impl Tables {
             let cells = [target.pid.to_string(), duration(*duration_ns), samples, pauses, paused];
             row(&title(target), paused_ns.unwrap_or(0) as f64, cells)
         };
-        let mut rows: Vec<_> = processes.iter().map(of_process).collect();
-        rows.sort_by(|one, other| other.weight.total_cmp(&one.weight));
-        self.table("Processes", ["Pid", "Time", "Samples", "Pauses", "Paused"], rows.into_iter())
+        let mut processes: Vec<&ProcessReport> = processes.iter().collect();
+        processes.sort_by_key(|ProcessReport { sections: Sections { gc, cpu, .. }, .. }| {
+            Reverse((gc.as_ref().map(|gc| gc.pauses.sum_ns), cpu.as_ref().map(|cpu| cpu.samples)))
+        });
+        self.table(
+            "Processes",
+            ["Pid", "Time", "Samples", "Pauses", "Paused"],
+            processes.into_iter().map(of_process),
+        )
     }
 
     fn summaries(&self, name: &str, rows: &[Named]) -> Markup {

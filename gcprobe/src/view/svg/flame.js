@@ -2,25 +2,33 @@
 {
   /** @typedef {{element: SVGElement, name: string, start: number, total: number}} Box */
 
-  const NARROWEST_LABEL = 28;
+  const NARROWEST_LABEL = 36;
   const searchLink = /** @type {Element} */ (document.getElementById("search"));
   const elements = /** @type {NodeListOf<SVGElement>} */ (document.querySelectorAll("#boxes > svg"));
   /** @type {Box[]} */
   const boxes = [...elements].map((element) => ({
     element,
-    name: (element.lastElementChild?.textContent ?? "").toLowerCase(),
+    name: element.lastElementChild?.textContent ?? "",
     start: Number(element.dataset.start),
     total: Number(element.dataset.total),
   }));
 
+  const pen = /** @type {CanvasRenderingContext2D} */ (
+    /** @type {HTMLCanvasElement} */ (
+      document.createElementNS("http://www.w3.org/1999/xhtml", "canvas")
+    ).getContext("2d")
+  );
+  pen.font = "12px sans-serif";
+
   /** @param {Box} root */
   const zoom = (root) => {
-    const [pixels, whole] = [innerWidth, root.total || 1];
-    for (const { element, start, total } of boxes) {
+    const [pixels, whole] = [0.97 * innerWidth, root.total || 1];
+    for (const { element, name, start, total } of boxes) {
       const left = Math.max(0, (start - root.start) / whole);
       const width = Math.min(1, (start + total - root.start) / whole) - left;
       element.classList.toggle("outside", width <= 0);
-      element.classList.toggle("narrow", width * pixels < NARROWEST_LABEL);
+      const label = /** @type {Element} */ (element.lastElementChild);
+      label.textContent = width * pixels < NARROWEST_LABEL ? "" : fitted(pen, name, width * pixels - 8);
       element.setAttribute("x", `${100 * left}%`);
       element.setAttribute("width", `${100 * Math.max(0, width)}%`);
     }
@@ -30,7 +38,10 @@
   const search = (text) => {
     let [matched, end] = [0, 0];
     for (const { element, name, start, total } of boxes.slice(1)) {
-      const isMatch = element.classList.toggle("match", text !== "" && name.includes(text.toLowerCase()));
+      const isMatch = element.classList.toggle(
+        "match",
+        text !== "" && name.toLowerCase().includes(text.toLowerCase()),
+      );
       if (isMatch && start >= end) [matched, end] = [matched + total, start + total];
     }
     const share = ((100 * matched) / (boxes[0].total || 1)).toFixed(1);
@@ -47,7 +58,7 @@
   searchLink.addEventListener("click", ask);
   addEventListener("keydown", (event) => {
     const action = { "/": ask, Enter: ask, Escape: reset }[event.key];
-    if (!action) return;
+    if (!action || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     action();
   });

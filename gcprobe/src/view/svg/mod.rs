@@ -55,7 +55,7 @@ pub fn write(output: &mut impl Write, report: &Report, stacks: &Stacks) -> io::R
                 (draw(&all, 0, stacks))
                 @for one in &boxes { (draw(one, one.depth + 1, stacks)) }
             }
-            script { (include_str!("flame.js")) }
+            script { (include_str!("../labels.js")) (include_str!("flame.js")) }
         }
     };
     let PreEscaped(text) = picture;

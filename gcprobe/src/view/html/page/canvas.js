@@ -69,28 +69,38 @@ function linearScale(least, most, from, to, step) {
     { length: Math.floor(most / step) - first + 1 },
     (_, index) => (first + index) * step,
   );
-  return { at: (value) => from + ((to - from) * (value - least)) / (most - least), ticks };
+  const factor = (to - from) / (most - least);
+  return { at: (value) => from + factor * (value - least), ticks };
 }
 
 /**
  * From zero to a round value.
  * @type {(most: number, area: Area, isBinary?: boolean) => Scale}
  */
-function heightScale(most, { top, bottom }, isBinary) {
+function heightScale(most, { top, bottom }, isBinary = false) {
   const step = roundStep(most / Math.max(2, Math.floor((bottom - top) / 30)), isBinary);
   return linearScale(0, Math.max(1, Math.ceil(most / step)) * step, bottom, top, step);
 }
 
 /**
- * Between powers of ten.
+ * Between round values.
  * @type {(least: number, most: number, from: number, to: number) => Scale}
  */
 function logScale(least, most, from, to) {
-  const low = Math.floor(Math.log10(Math.max(1, least)) + 1e-9);
-  const high = Math.max(low + 1, Math.ceil(Math.log10(Math.max(1, most)) - 1e-9));
+  const round = Array.from({ length: 60 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
+  const first = Math.max(0, partitionPoint(round, (value) => value <= least) - 1);
+  const ticks = round.slice(
+    first,
+    Math.max(
+      first + 1,
+      partitionPoint(round, (value) => value < most),
+    ) + 1,
+  );
+  const [low, high] = [ticks[0], ticks[ticks.length - 1]];
+  const factor = (to - from) / Math.log(high / low);
   return {
-    at: (value) => from + ((to - from) * (Math.log10(Math.max(1, value)) - low)) / (high - low),
-    ticks: Array.from({ length: high - low + 1 }, (_, index) => 10 ** (low + index)),
+    at: (value) => from + factor * Math.log(Math.max(1, value) / low),
+    ticks: ticks.length > 6 ? ticks.filter((tick) => String(tick).startsWith("1")) : ticks,
   };
 }
 
@@ -101,7 +111,9 @@ function write(pen, text, x, y, textAlign, ink = "muted") {
 }
 
 /** @type {(pen: Pen, area: Area, scale: Scale, label: (value: number) => string) => void} */
-function drawLeftAxis(pen, { left, right }, { at, ticks }, label) {
+function drawLeftAxis(pen, { left, right, bottom }, { at, ticks }, label) {
+  pen.fillStyle = colour("rule");
+  pen.fillRect(left, bottom, right - left, 1);
   for (const tick of ticks) {
     pen.fillStyle = colour("rule");
     pen.fillRect(left, Math.round(at(tick)), right - left, 1);
@@ -155,17 +167,23 @@ function drawCurve(pen, floor, ink, eachPoint) {
     }
   });
   if (columns.length === 0) return;
+  Object.assign(pen, { strokeStyle: ink, fillStyle: ink, lineWidth: 1.5 });
   const [line, wash] = [new Path2D(), new Path2D()];
   wash.moveTo(columns[0].x, floor);
-  Object.assign(pen, { strokeStyle: ink, fillStyle: ink, lineWidth: 1.5 });
   columns.forEach(({ x, first, top, bottom, last }, index) => {
-    // One long zigzag would take the browser far longer to stroke.
-    if (bottom - top > 1) pen.fillRect(x - 0.75, top, 1.5, bottom - top);
-    const isCrowded = bottom - top > 1 && x - columns[index - 1]?.x < 2;
-    if (!isCrowded) line.lineTo(x, first);
+    const before = columns[index - 1];
+    // A long zigzag takes a browser far longer to stroke and fill than as many upright bars.
+    if (before && x - before.x < 2.5 && bottom - top > 1) {
+      const [from, to] = [Math.min(top, before.last), Math.max(bottom, before.last)];
+      pen.fillRect(Math.round(before.x), from - 0.5, Math.round(x) - Math.round(before.x), to - from + 1);
+      wash.lineTo(x, top);
+    } else {
+      if (bottom - top > 1) pen.fillRect(x - 0.75, top, 1.5, bottom - top);
+      line.lineTo(x, first);
+      wash.lineTo(x, first);
+      wash.lineTo(x, last);
+    }
     line.moveTo(x, last);
-    wash.lineTo(x, isCrowded ? top : first);
-    if (!isCrowded) wash.lineTo(x, last);
   });
   wash.lineTo(columns[columns.length - 1].x, floor);
   pen.stroke(line);

@@ -13,7 +13,8 @@
  * @property {Mark[]} marks
  * @property {[start: number, length: number][]} cycles
  * @property {Reading[]} heap
- * @property {Rate[]} rates
+ * @property {Rate[]} measured
+ * @property {Rate[]} estimated
  */
 
 /**

@@ -1,6 +1,7 @@
 // The flame graphs. Callees hang below their caller, and only the rows in sight are drawn.
 
 const FLAME_ROW = 20;
+const FIRST_NATIVE_SHADE = 4;
 const THINNEST_BOX = 0.3;
 
 class Flames {
@@ -38,6 +39,9 @@ class Flames {
     this.flame = data.flames[index];
     this.tabs.forEach((tab, at) => press(tab, at === index));
     child(this.section, ".caption", HTMLElement).textContent = this.tabs[index].getAttribute("data-caption");
+    child(this.section, ".key-colours", HTMLElement).hidden = !this.flame.boxes.some(
+      (box, at) => at > 0 && box[5] < FIRST_NATIVE_SHADE,
+    );
     this.zoom(0);
     this.search();
   }
@@ -187,22 +191,4 @@ class Flames {
       this.input.focus();
     });
   }
-}
-
-/**
- * A name loses its qualifiers before it loses its end.
- * @type {(pen: Pen, name: string, room: number) => string}
- */
-function fitted(pen, name, room) {
-  const fits = (/** @type {string} */ text) => text.length < room / 3 && pen.measureText(text).width <= room;
-  if (fits(name)) return name;
-  const parts = name
-    .slice(0, 500)
-    .replace(/(?<=\w)[(<].*/, "")
-    .split(/(?<=[./#]|::)/);
-  while (parts.length > 1 && !fits(parts.join(""))) parts.shift();
-  const last = parts.join("");
-  if (fits(last)) return last;
-  const lengths = Array.from(last, (_, length) => length);
-  return `${last.slice(0, Math.max(0, partitionPoint(lengths, (length) => fits(`${last.slice(0, length)}…`)) - 1))}…`;
 }

@@ -45,8 +45,8 @@ class Timeline {
     this.stops = [];
     for (const process of this.processes) {
       for (const mark of process.marks) {
-        const [start, length, series] = mark;
-        if (!this.hiddenSeries.has(series)) this.stops.push({ start, length, series, mark, process });
+        const stop = { start: mark[0], length: mark[1], series: mark[2], mark, process };
+        if (!this.hiddenSeries.has(stop.series)) this.stops.push(stop);
       }
     }
     this.stops.sort((one, other) => one.start - other.start);
@@ -98,7 +98,7 @@ class Timeline {
     this.ring.hidden = this.rule.hidden = !this.isInView(stop);
     if (!stop || this.ring.hidden) {
       const [from, to] = [this.from, this.to].map((ns) => moment(ns, (this.to - this.from) / 100));
-      const pauses = this.visible.filter(({ series }) => series < data.series.length - 2).length;
+      const pauses = this.visible.reduce((sum, { series }) => sum + Number(series < PAUSE_SERIES), 0);
       return readOut(this.section, count(pauses, "pause"), `from ${from} to ${to}`);
     }
     const [{ start, length, mark, process }, [time, height]] = [stop, this.scales];

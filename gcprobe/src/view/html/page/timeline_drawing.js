@@ -12,8 +12,11 @@
  */
 
 /** @typedef {(pen: Pen, area: Area, time: Scale, scene: Scene) => Scale | void} DrawPanel */
+/** @typedef {{title: string, height: number, itemsOf: (process: Process) => unknown[], draw: DrawPanel}} Panel */
 
-const TIME_MARGINS = { left: 72, right: 8, title: 30, axis: 26 };
+/** The two series after these are not of pauses. */
+const PAUSE_SERIES = data.series.length - 2;
+const TIME_MARGINS = { left: 72, right: 8, title: 36, axis: 26 };
 
 /**
  * Those that reach into the view, and a neighbour on each side.
@@ -34,44 +37,56 @@ function within(pen, { left, right, top, bottom }, draw) {
   pen.restore();
 }
 
-/** @type {DrawPanel} */
-function drawStops(pen, area, time, { stops, isLogarithmic }) {
-  const most = stops.reduce((most, stop) => Math.max(most, stop.length), 0);
-  const least = stops.reduce((least, stop) => Math.min(least, stop.length), most);
-  const height = isLogarithmic ? logScale(least, most, area.bottom, area.top) : heightScale(most, area);
-  drawLeftAxis(pen, area, height, stops.length > 0 ? roundIn(TIME_UNITS) : () => "");
-  const width = Math.ceil(area.right);
-  within(pen, area, () => {
-    if (stops.length < width / 3) {
-      for (const { start, length, series } of stops) {
-        const [left, right, y] = [time.at(start), time.at(start + length), height.at(length)];
-        Object.assign(pen, { fillStyle: seriesColour(series), globalAlpha: 0.45 });
-        pen.fillRect(left - 0.75, y, right - left + 1.5, area.bottom - y);
-        pen.globalAlpha = 1;
-        if (right - left > 6) pen.fillRect(left - 0.75, y - 1, right - left + 1.5, 2);
-        else drawDot(pen, (left + right) / 2, y, 3, seriesColour(series));
-      }
-      return;
-    }
-    // A crowd is drawn as a grid of dots, in which a rarer kind of pause covers a commoner one.
-    const CELL = 2;
-    const pauseSeries = data.bins[0]?.[2].length ?? 0;
-    /** @type {Map<number, number>[]} */
-    const layers = data.series.map(() => new Map());
-    for (const { start, length, series } of stops) {
-      const cell =
-        Math.round(height.at(length) / CELL) * width + Math.max(0, Math.round(time.at(start) / CELL));
-      layers[series].set(cell, (layers[series].get(cell) ?? 0) + 1);
-    }
-    layers.forEach((_, order) => {
-      const series = (order + pauseSeries) % layers.length;
-      pen.fillStyle = seriesColour(series);
-      for (const [cell, crowd] of layers[series]) {
-        pen.globalAlpha = Math.min(1, 0.6 + 0.1 * crowd);
-        pen.fillRect((cell % width) * CELL - 1.5, Math.floor(cell / width) * CELL - 1.5, 3, 3);
-      }
+/** @typedef {(pen: Pen, area: Area, time: Scale, height: Scale, stops: Stop[]) => void} DrawStops */
+
+/** @type {DrawStops} */
+function drawEach(pen, area, time, height, stops) {
+  const areBars = stops.some(({ length }) => time.at(length) - time.at(0) > 6);
+  for (const { start, length, series } of stops) {
+    const [left, right, y] = [time.at(start), time.at(start + length), height.at(length)];
+    Object.assign(pen, { fillStyle: seriesColour(series), globalAlpha: 0.35 });
+    pen.fillRect(left - 0.75, y, right - left + 1.5, area.bottom - y);
+    pen.globalAlpha = 1;
+    if (areBars) pen.fillRect(left - 2, y - 1.5, right - left + 4, 3);
+    else drawDot(pen, (left + right) / 2, y, 3, seriesColour(series));
+  }
+}
+
+/**
+ * A grid of dots that are stronger where more pauses fall. A rarer kind of pause covers a commoner one.
+ * @type {DrawStops}
+ */
+function drawCrowd(pen, area, time, height, stops) {
+  const CELL = 3;
+  const [columns, rows] = [Math.ceil(area.right / CELL) + 1, Math.ceil(area.bottom / CELL) + 1];
+  const layers = data.series.map(() => new Uint8ClampedArray(columns * rows));
+  for (const { start, length, series } of stops) {
+    const column = Math.floor(Math.max(area.left, time.at(start)) / CELL);
+    layers[series][Math.floor(height.at(length) / CELL) * columns + column] += 1;
+  }
+  layers.forEach((_, order) => {
+    const series = (order + PAUSE_SERIES) % layers.length;
+    pen.fillStyle = seriesColour(series);
+    layers[series].forEach((crowd, cell) => {
+      if (crowd === 0) return;
+      pen.globalAlpha = 0.6 + 0.05 * Math.log2(crowd);
+      pen.fillRect((cell % columns) * CELL, Math.floor(cell / columns) * CELL, CELL, CELL);
     });
   });
+}
+
+/** @type {DrawPanel} */
+function drawStops(pen, area, time, { stops, isLogarithmic }) {
+  let [least, most] = [stops[0]?.length ?? 0, 0];
+  for (const { length } of stops) {
+    least = Math.min(least, length);
+    most = Math.max(most, length);
+  }
+  const height = isLogarithmic ? logScale(least, most, area.bottom, area.top) : heightScale(most, area);
+  drawLeftAxis(pen, area, height, stops.length > 0 ? roundIn(TIME_UNITS) : () => "");
+  within(pen, area, () =>
+    (stops.length < area.right / 3 ? drawEach : drawCrowd)(pen, area, time, height, stops),
+  );
   return height;
 }
 
@@ -96,7 +111,7 @@ function drawCycles(pen, area, time, { processes }) {
 const curves = (itemsOf, ink, suffix) => (pen, area, time, scene) => {
   const lists = scene.processes.map((process) => inView(itemsOf(process), scene));
   let most = 0;
-  lists.forEach((list) => list.forEach((item) => (most = Math.max(most, item[2], item[item.length - 1]))));
+  for (const list of lists) for (const item of list) most = Math.max(most, item[2], item[item.length - 1]);
   const height = heightScale(most, area, true);
   drawLeftAxis(pen, area, height, roundIn(BYTE_UNITS, suffix));
   within(pen, area, () => {
@@ -111,22 +126,21 @@ const curves = (itemsOf, ink, suffix) => (pen, area, time, scene) => {
   });
 };
 
-/** @type {{title: string, height: number, itemsOf: (process: Process) => unknown[], draw: DrawPanel}[]} */
+/** @type {(title: string, height: number, itemsOf: (process: Process) => number[][], ink: string, suffix?: string) => Panel} */
+const curvePanel = (title, height, itemsOf, ink, suffix = "") => ({
+  title,
+  height,
+  itemsOf,
+  draw: curves(itemsOf, ink, suffix),
+});
+
+/** @type {Panel[]} */
 const PANELS = [
   { title: "Pause length", height: 170, itemsOf: (one) => one.marks, draw: drawStops },
   { title: "Concurrent cycles", height: 8, itemsOf: (one) => one.cycles, draw: drawCycles },
-  {
-    title: "Heap in use",
-    height: 92,
-    itemsOf: (one) => one.heap,
-    draw: curves((one) => one.heap, "heap", ""),
-  },
-  {
-    title: "Allocation rate",
-    height: 64,
-    itemsOf: (one) => one.rates,
-    draw: curves((one) => one.rates, "rate", "/s"),
-  },
+  curvePanel("Heap in use", 92, (one) => one.heap, "heap"),
+  curvePanel("Allocation rate between pauses", 64, (one) => one.measured, "rate", "/s"),
+  curvePanel("Allocation rate, estimated", 64, (one) => one.estimated, "rate", "/s"),
 ];
 const shownPanels = PANELS.filter(({ itemsOf }) => data.processes.some((one) => itemsOf(one).length > 0));
 const TIMELINE_HEIGHT = shownPanels.reduce(

@@ -1,0 +1,14 @@
+mod html;
+mod names;
+mod perfetto;
+mod stacks;
+mod usage;
+
+use gcprobe_tests::{Jdk, Recorded, Scratch};
+
+/// A JVM with young and full collections.
+fn garbage(collector: &str) -> Recorded {
+    let scratch = Scratch::default();
+    let words = scratch.java(&Jdk::system(), "Garbage", &[&format!("-XX:+Use{collector}GC"), "-Xmx128m"]);
+    Recorded::new(scratch, &["--budget", "20%"], &[words, vec!["1".into()]].concat())
+}
