@@ -26,7 +26,7 @@ pub struct Hit {
     pub header: Header,
     pub time_ns: u64,
     pub thread: u32,
-    /// For a rationed hook: numbers the stretches of time in which none of its hits was passed over.
+    /// Numbers the stretches of time in which no hit of a rationed hook was passed over. Zero between them.
     pub window: u32,
     /// For a rationed hook: how many hits this one stands for, in [`StackRule::PARTS`].
     pub scale: u64,

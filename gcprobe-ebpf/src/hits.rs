@@ -29,11 +29,12 @@ pub fn watch_hit(context: PerfEventContext) -> u32 {
 fn observe(time_ns: u64, site: Site) -> Option<()> {
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
-    let (mut window, mut scale) = (0, 0);
+    let (gaps, window_scale) = (kernel::load(&meter.window) as u32, kernel::load(&meter.window_scale));
+    let (window, mut scale) = (if window_scale == 0 { 0 } else { gaps.wrapping_add(1) }, 0);
     if site.has(Site::RATIONED) {
         kernel::add(&meter.rationed_spent_ns, site.price_ns.into());
         maps::pay(&control.ration_credit, site.price_ns, &maps::RATION_ALARMS);
-        (window, scale) = (kernel::load(&meter.window) as u32, kernel::load(&meter.window_scale));
+        scale = window_scale;
         if scale == 0 {
             return None;
         }

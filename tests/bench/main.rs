@@ -3,6 +3,7 @@
 mod allocator;
 mod figures;
 mod jvm;
+mod ocaml;
 mod peers;
 mod twins;
 mod views;
@@ -17,6 +18,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("jvm-attach", jvm::attaching),
     ("jvm", jvm::allocating),
     ("formats", views::writing_and_showing),
+    ("ocaml4", ocaml::four),
+    ("ocaml5", ocaml::five),
 ];
 
 fn main() -> ExitCode {

@@ -66,7 +66,7 @@ fn finds_a_known_split_between_phases_of_very_different_rates() {
 }
 
 #[test]
-fn finds_it_on_other_jdks() {
+fn finds_it_on_other_versions() {
     OTHER_JDKS.into_iter().for_each(|release| check_sites(&Jdk::other(release), "-XX:+UseParallelGC"));
 }
 

@@ -101,7 +101,7 @@ fn heap_sizes_cycles_and_stalls_equal_the_log() {
 }
 
 #[test]
-fn they_equal_it_on_other_jdks() {
+fn they_equal_it_on_other_versions() {
     for jdk in OTHER_JDKS.map(Jdk::other) {
         check_heap(&jdk);
         if jdk.release > 8 {

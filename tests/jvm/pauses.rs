@@ -60,7 +60,7 @@ fn every_pause_from_the_start_equals_the_log() {
 }
 
 #[test]
-fn every_pause_equals_the_log_on_other_jdks() {
+fn every_pause_equals_the_log_on_other_versions() {
     OTHER_JDKS.into_iter().for_each(|release| check_collectors(&Jdk::other(release)));
 }
 
@@ -109,6 +109,6 @@ fn a_stripped_jvm_gives_the_same_pauses_by_watchpoints() {
 }
 
 #[test]
-fn so_does_the_newest_of_the_other_jdks() {
+fn so_does_the_newest_of_the_other_versions() {
     check_stripped(&Jdk::other(25));
 }

@@ -95,7 +95,7 @@ fn deep_stacks_are_whole_in_every_mode_and_collector() {
 }
 
 #[test]
-fn deep_stacks_are_whole_on_other_jdks() {
+fn deep_stacks_are_whole_on_other_versions() {
     for release in OTHER_JDKS {
         let (jdk, scratch) = (Jdk::other(release), Scratch::default());
         assert_medley_is_whole(&jdk, &scratch, &[]);
@@ -112,7 +112,7 @@ fn inlined_methods_and_lines_are_known() {
 }
 
 #[test]
-fn inlined_methods_and_lines_are_known_on_other_jdks() {
+fn inlined_methods_and_lines_are_known_on_other_versions() {
     for release in OTHER_JDKS {
         let (jdk, scratch) = (Jdk::other(release), Scratch::default());
         for mode in ["-Xint", "-XX:+TieredCompilation"] {

@@ -5,6 +5,7 @@
 mod browser;
 mod builds;
 mod gcprobe;
+mod ocaml;
 mod process;
 mod recorded;
 pub mod safepoint_log;
@@ -12,5 +13,6 @@ pub mod safepoint_log;
 pub use browser::{Browser, keys};
 pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
+pub use ocaml::{OTHER_OCAMLS, Ocaml};
 pub use process::{Running, code_of, eventually};
 pub use recorded::Recorded;

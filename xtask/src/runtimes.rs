@@ -1,9 +1,12 @@
 //! Installs the runtimes and tools that the tests and the benchmark use.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
-use gcprobe_tests::{Jdk, OTHER_JDKS};
+use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, Ocaml};
 
 use crate::{apt, commands::is_on_path, conda};
 
@@ -12,6 +15,8 @@ const PACKAGES: &[&str] = &[
     "build-essential",
     "lld",
     "musl-tools",
+    "ocaml",
+    "ocaml-dune",
     // Allocators.
     "libgoogle-perftools-dev",
     "libjemalloc-dev",
@@ -25,13 +30,13 @@ const PACKAGES: &[&str] = &[
     "golang-go",
 ];
 
-#[derive(PartialEq)]
-pub enum OtherJdks {
+pub enum OtherVersions {
     Installed,
-    LeftOut,
+    /// For want of these packages.
+    LeftOut(String),
 }
 
-pub fn install(further_packages: &[&str]) -> Result<OtherJdks> {
+pub fn install(further_packages: &[&str]) -> Result<OtherVersions> {
     let mut packages = [PACKAGES, further_packages].concat();
     if !Path::new("/usr/bin/javac").exists() {
         packages.push("default-jdk-headless");
@@ -40,21 +45,30 @@ pub fn install(further_packages: &[&str]) -> Result<OtherJdks> {
         packages.extend(["chromium", "chromium-driver"]);
     }
     apt::install_missing(&packages)?;
-    install_other_jdks()
+    install_other_versions()
 }
 
-fn install_other_jdks() -> Result<OtherJdks> {
-    let is_missing = |&release: &u32| !Jdk::home_of(release).join("bin/java").exists();
-    let missing: Vec<_> = OTHER_JDKS.into_iter().filter(is_missing).collect();
+/// Each package with its prefix, and a program that is there once it is installed.
+fn other_versions() -> impl Iterator<Item = (String, PathBuf, &'static str)> {
+    let jdks = OTHER_JDKS.map(|release| (format!("openjdk={release}"), Jdk::home_of(release), "bin/java"));
+    let ocamls =
+        OTHER_OCAMLS.map(|version| (format!("ocaml={version}"), Ocaml::home_of(version), "bin/ocamlopt"));
+    jdks.into_iter().chain(ocamls)
+}
+
+fn install_other_versions() -> Result<OtherVersions> {
+    let missing: Vec<_> =
+        other_versions().filter(|(_, prefix, program)| !prefix.join(program).exists()).collect();
     if !missing.is_empty() && !conda::is_available() {
+        let names = missing.iter().map(|(package, ..)| package.as_str()).collect::<Vec<_>>().join(", ");
         ensure!(
             env::var_os("CI").is_none(),
-            "CI may skip no test, and JDKs {missing:?} come from conda-forge; install micromamba"
+            "CI may skip no test, and {names} come from conda-forge; install micromamba"
         );
-        return Ok(OtherJdks::LeftOut);
+        return Ok(OtherVersions::LeftOut(names));
     }
-    for release in missing {
-        conda::install(&Jdk::home_of(release), &format!("openjdk={release}"), &[])?;
+    for (package, prefix, _) in missing {
+        conda::install(&prefix, &package, &[])?;
     }
-    Ok(OtherJdks::Installed)
+    Ok(OtherVersions::Installed)
 }

@@ -60,7 +60,7 @@ impl Code {
         Self { address: function.address, bytes }
     }
 
-    fn instructions(&self) -> impl Iterator<Item = Instruction> {
+    pub(super) fn instructions(&self) -> impl Iterator<Item = Instruction> {
         Decoder::with_ip(64, &self.bytes, self.address, DecoderOptions::NONE).into_iter()
     }
 
@@ -150,7 +150,7 @@ impl Code {
     }
 }
 
-fn jump_target(instruction: &Instruction) -> Option<u64> {
+pub(super) fn jump_target(instruction: &Instruction) -> Option<u64> {
     let jumps = matches!(
         instruction.flow_control(),
         FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch
@@ -159,13 +159,15 @@ fn jump_target(instruction: &Instruction) -> Option<u64> {
 }
 
 /// As in the kernel's `arch/x86/kernel/uprobes.c`. The lengths rule out prefixes, some of which it refuses.
-fn is_emulated(instruction: &Instruction) -> bool {
+pub(super) fn is_emulated(instruction: &Instruction) -> bool {
     let length = instruction.len();
     match instruction.code() {
         Opcode::Push_r64 => length == if instruction.op0_register() >= Register::R8 { 2 } else { 1 },
         Opcode::Nopd => length == 1,
         Opcode::Jmp_rel8_64 => length == 2,
-        Opcode::Jmp_rel32_64 | Opcode::Call_rel32_64 => length == 5,
+        Opcode::Jmp_rel32_64 => length == 5,
+        // The linker pads a call that it has made direct with an address-size prefix.
+        Opcode::Call_rel32_64 => length == 5 || length == 6 && !instruction.has_segment_prefix(),
         _ => instruction.is_jcc_short() && length == 2 || instruction.is_jcc_near() && length == 6,
     }
 }

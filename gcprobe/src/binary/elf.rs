@@ -37,6 +37,8 @@ pub struct Binary {
     pub name: String,
     /// Set for a program, static or not, and clear for a library.
     pub is_program: bool,
+    /// How far below the thread pointer a program's thread-local variables start.
+    pub thread_local_bytes: u64,
     file: File,
     length: u64,
     segments: Vec<Segment>,
@@ -64,6 +66,10 @@ pub enum SymbolKind {
     /// A function whose body is chosen at load time; its address is only the chooser's.
     Indirect,
     Data,
+    /// Its address is an offset among the file's thread-local variables.
+    ThreadLocal,
+    /// Of no stated kind, as assembly code has them.
+    Label,
     Imported,
 }
 
@@ -91,6 +97,11 @@ impl Binary {
                 executable: segment.p_flags.get(LE) & elf::PF_X != 0,
             })
             .collect();
+        let thread_local_bytes = (headers.iter().find(|segment| segment.p_type.get(LE) == elf::PT_TLS))
+            .and_then(|segment| {
+                segment.p_memsz.get(LE).checked_next_multiple_of(segment.p_align.get(LE).max(1))
+            })
+            .unwrap_or(0);
         let sections = header.sections(LE, &cache).map_or_else(
             |_| Vec::new(),
             |table| {
@@ -100,8 +111,16 @@ impl Binary {
         );
         let is_program = header.e_type(LE) == elf::ET_EXEC;
         drop(cache);
-        let mut binary =
-            Self { id: BinaryId::of(&file)?, name, is_program, file, length, segments, sections };
+        let mut binary = Self {
+            id: BinaryId::of(&file)?,
+            name,
+            is_program,
+            thread_local_bytes,
+            file,
+            length,
+            segments,
+            sections,
+        };
         binary.is_program |= binary.is_marked_as_pie();
         Ok(binary)
     }
@@ -213,6 +232,8 @@ impl Binary {
                 elf::STT_FUNC => SymbolKind::Function,
                 elf::STT_GNU_IFUNC => SymbolKind::Indirect,
                 elf::STT_OBJECT => SymbolKind::Data,
+                elf::STT_TLS => SymbolKind::ThreadLocal,
+                elf::STT_NOTYPE => SymbolKind::Label,
                 _ => continue,
             };
             let tail = names.get(entry.st_name.get(LE) as usize..).unwrap_or_default();

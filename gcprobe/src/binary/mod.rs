@@ -1,6 +1,7 @@
 //! The target's ELF files: symbols, code, and where they are mapped.
 
 mod address_space;
+mod calls_x86_64;
 mod code_x86_64;
 mod elf;
 mod emulate_x86_64;
@@ -8,6 +9,7 @@ mod instructions_x86_64;
 mod machine_x86_64;
 
 pub use address_space::{AddressSpace, Binaries, Region};
+pub use calls_x86_64::{CallSite, call_sites};
 pub use code_x86_64::{Code, Keep, Spot};
 pub use elf::{Binary, BinaryId, Symbol, SymbolKind, Table};
 pub use emulate_x86_64::{Emulator, Linkage, evaluate};

@@ -129,7 +129,7 @@ impl ProfileOptions {
             details: self.view.format.needs_details(),
             ..self.run.settings(
                 self.collect.clone(),
-                Wishes { pauses: gc, triggers: gc, allocations, ..Wishes::default() },
+                Wishes { pauses: gc, phases: gc, triggers: gc, allocations, ..Wishes::default() },
             )
         }
     }
@@ -153,7 +153,11 @@ impl TraceOptions {
         let is_tsv = self.format == TraceFormat::Tsv;
         let snapshots = if is_tsv { self.tsv.events.clone() } else { Vec::new() };
         let usage = is_tsv && self.tsv.needs_usage();
-        self.run.settings(vec![Section::Gc], Wishes { pauses: true, snapshots, usage, ..Wishes::default() })
+        let phases = self.format == TraceFormat::Phases;
+        self.run.settings(
+            vec![Section::Gc],
+            Wishes { pauses: true, phases, snapshots, usage, ..Wishes::default() },
+        )
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Subject {
 #[derive(Clone, Default)]
 pub struct Wishes {
     pub pauses: bool,
+    /// Those inside pauses too, where they take probes of their own.
+    pub phases: bool,
     /// The stacks that set collections off.
     pub triggers: bool,
     pub allocations: bool,

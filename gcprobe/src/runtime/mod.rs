@@ -5,6 +5,7 @@ mod decode;
 mod jvm;
 mod memory;
 mod native;
+mod ocaml;
 mod plan;
 mod ruby;
 mod usage;
@@ -30,7 +31,7 @@ pub const EXIT_HOOK: u8 = 253;
 
 type Recogniser = fn(&Arc<Binary>) -> Option<Arc<dyn Runtime>>;
 
-const RUNTIMES: &[Recogniser] = &[jvm::recognise, ruby::recognise];
+const RUNTIMES: &[Recogniser] = &[jvm::recognise, ruby::recognise, ocaml::recognise];
 
 /// One build of a managed runtime. `bias` is where a process has loaded it.
 pub trait Runtime: Send + Sync {
@@ -87,6 +88,12 @@ pub trait Walker {
     /// What the native code at an address is to the interpreter.
     fn role(&self, _address: u64) -> Role {
         Role::Foreign
+    }
+
+    /// For code in a file, which it does not own: may name the functions there, and may give the caller where
+    /// the file's unwind tables would not. `None` leaves that to them.
+    fn assist(&mut self, _: Position, _: StackCopy, _frames: &mut Vec<Frame>) -> Option<Caller> {
+        None
     }
 
     /// As the language spells it, for the runtime's own record of a class as of the last `begin`.

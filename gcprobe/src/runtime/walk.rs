@@ -124,6 +124,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// The walk has reached the program's first function.
+    pub const NONE: Self = Self { ip: 0, sp: 0, bp: 0, callee_base: 0 };
+    /// The walk is cut.
+    pub const UNKNOWN: Self = Self { sp: 1, ..Self::NONE };
+
     /// For a function whose return address lies just below its caller's stack.
     pub fn new(ip: u64, sp: u64, bp: u64) -> Self {
         Self { ip, sp, bp, callee_base: sp.wrapping_sub(16) }

@@ -130,10 +130,16 @@ impl Unwinder {
                 walk.steps.extend(frames.drain(..).map(Step::Frame));
                 caller
             } else {
-                walk.steps.push(Step::Address(position.address()));
+                let told = walker.as_mut().and_then(|walker| walker.assist(position, stack, &mut frames));
+                walk.steps.extend(frames.is_empty().then(|| Step::Address(position.address())));
+                walk.steps.extend(frames.drain(..).map(Step::Frame));
                 let is_native =
                     space.region_at(position.address()).is_some_and(|region| self.load(region, tables));
-                let caller = self.step(position, stack, tables);
+                let caller = match told {
+                    Some(Caller::NONE) => Ok(None),
+                    Some(caller) => Ok(Some(caller)),
+                    None => self.step(position, stack, tables),
+                };
                 // Generated code may use the frame pointer's register for anything, zero included.
                 walk.cut = !(is_native && matches!(caller, Ok(None)));
                 caller.ok().flatten()

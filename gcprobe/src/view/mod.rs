@@ -2,7 +2,9 @@
 
 mod folded;
 mod html;
+mod pausetimes;
 mod perfetto;
+mod phase_log;
 mod pprof;
 mod progress;
 mod svg;
@@ -36,6 +38,8 @@ pub enum Format {
     Pprof,
     /// A time line for ui.perfetto.dev
     Perfetto,
+    /// Pause percentiles, as the sandmark benchmark suite writes them
+    Pausetimes,
 }
 
 impl Format {
@@ -80,6 +84,7 @@ impl View {
             Format::Svg => svg::write(output, report, self.stacks(report)?),
             Format::Folded => folded::write(output, self.stacks(report)?),
             Format::Pprof => pprof::write(output, report, self.stacks(report)?),
+            Format::Pausetimes => pausetimes::write(output, report, &details(report)?.latencies),
             Format::Perfetto => perfetto::write(output, report, details(report)?),
         }
     }
@@ -89,6 +94,10 @@ impl View {
         let remark = match self.format {
             Format::Perfetto => {
                 (report.sections.gc.is_none()).then_some("No GC was measured, so the trace is empty.")
+            }
+            Format::Pausetimes => {
+                return pausetimes::check(report)
+                    .map(|()| report.notes.iter().map(|note| printable(note)).collect());
             }
             format if format.holds_one_kind_of_stacks() => match self.stacks(report)? {
                 Stacks { total: 0, .. } => Some("No stacks of that kind were seen; profile a longer time."),

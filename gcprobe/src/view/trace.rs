@@ -5,6 +5,7 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::{
+    phase_log::PhaseLog,
     tsv::{Tsv, TsvOptions},
     words::{bytes, duration, printable},
 };
@@ -19,6 +20,8 @@ pub enum TraceFormat {
     /// The log of Ruby's gc_tracer
     Tsv,
     Jsonl,
+    /// The beginning and end of each phase, as in the debug log of multicore OCaml
+    Phases,
 }
 
 pub struct Tracing {
@@ -27,6 +30,7 @@ pub struct Tracing {
     began_ns: Option<u64>,
     /// By key.
     pids: Vec<i32>,
+    phase_log: PhaseLog,
 }
 
 /// Serialised, it is a line of `jsonl`.
@@ -55,7 +59,7 @@ struct Line<'a> {
 
 impl Tracing {
     pub fn new(format: TraceFormat, tsv: TsvOptions) -> Self {
-        Self { format, tsv: Tsv::new(tsv), began_ns: None, pids: Vec::new() }
+        Self { format, tsv: Tsv::new(tsv), began_ns: None, pids: Vec::new(), phase_log: PhaseLog::default() }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -71,11 +75,15 @@ impl Tracing {
             }
             _ => {}
         }
+        if self.format == TraceFormat::Phases {
+            let pid = self.pids.get(key.0).copied().filter(|_| self.pids.len() > 1);
+            return self.phase_log.write(output, key, pid, event);
+        }
         let Some(line) = self.line(key, event) else { return };
         // Writing to memory cannot fail.
         match self.format {
             TraceFormat::Text => drop(output.write_all(line.text(self.pids.len() > 1).as_bytes())),
-            TraceFormat::Tsv => return,
+            TraceFormat::Tsv | TraceFormat::Phases => return,
             TraceFormat::Jsonl => drop(serde_json::to_writer(&mut *output, &line)),
         }
         output.push(b'\n');

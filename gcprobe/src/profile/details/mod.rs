@@ -2,6 +2,7 @@
 
 mod chronicle;
 mod counters;
+mod latencies;
 mod longest;
 mod rates;
 mod spread;
@@ -9,12 +10,13 @@ mod stacks;
 mod tracks;
 
 pub use chronicle::{History, Reading, Stop};
+pub use latencies::Latencies;
 pub use rates::Rate;
 pub use spread::{Bin, Spread};
 pub use stacks::{FlameBox, StackKind, Stacks, Unit};
 pub use tracks::{Owner, Role, Slice};
 
-use self::{chronicle::Chronicle, spread::SpreadSums};
+use self::{chronicle::Chronicle, latencies::LatencySums, spread::SpreadSums};
 use super::{Report, measurements::Measurements, sites::Sites};
 use crate::event::{Event, ProcessKey, Purpose, StackSeen};
 
@@ -28,6 +30,7 @@ pub struct Details {
     /// The end of the run, or of its last event.
     pub end_ns: u64,
     pub spread: Spread,
+    pub latencies: Latencies,
     /// Those that were measured.
     pub stacks: Vec<Stacks>,
     /// What was left out to stay within the limits.
@@ -43,16 +46,23 @@ impl Details {
 pub(super) struct DetailSums {
     chronicle: Chronicle,
     spread: SpreadSums,
+    latencies: LatencySums,
     cpu: Sites,
 }
 
 impl DetailSums {
     pub fn new() -> Self {
-        Self { chronicle: Chronicle::new(), spread: SpreadSums::default(), cpu: Sites::up_to(MOST_CPU_NODES) }
+        Self {
+            chronicle: Chronicle::new(),
+            spread: SpreadSums::default(),
+            latencies: LatencySums::default(),
+            cpu: Sites::up_to(MOST_CPU_NODES),
+        }
     }
 
     pub fn add(&mut self, key: ProcessKey, event: &Event) {
         self.chronicle.add(key, event);
+        self.latencies.add(key, event);
         match event {
             Event::Pause(pause) => self.spread.add(pause),
             Event::Stack(StackSeen { purpose: Purpose::Cpu, stack, weight, .. }) => {
@@ -84,6 +94,7 @@ impl DetailSums {
         Details {
             end_ns: histories.iter().map(History::end_ns).fold(report.duration_ns, u64::max),
             spread: self.spread.finish(report, self.chronicle.has_every_pause().then_some(&histories)),
+            latencies: self.latencies.finish(),
             histories,
             stacks,
             notes,
