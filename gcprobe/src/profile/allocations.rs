@@ -67,8 +67,9 @@ impl AllocationSums {
 
 /// The stacks are a sample, and tell only the shares.
 fn by_bytes(sites: &Sites, bytes: u64, types: Vec<Class>) -> Allocations {
+    let stacks_seen = sites.stacks_seen;
     let sites = sites.rows(|share| Amount::Bytes { bytes: (share * bytes as f64).round() as u64 });
-    Allocations { bytes: Some(bytes), types, sites }
+    Allocations { bytes: Some(bytes), stacks_seen, types, sites }
 }
 
 impl Objects {
@@ -134,6 +135,7 @@ impl Calls {
         };
         has_cpu_samples.then(|| Allocations {
             bytes: None,
+            stacks_seen: self.samples,
             types: Vec::new(),
             sites: self.by_cpu.rows(samples),
         })

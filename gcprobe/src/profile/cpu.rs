@@ -1,11 +1,12 @@
 //! The sums of CPU samples.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use gcprobe_common::{MAX_STACK_PAGES, PAGE};
 
 use super::{
+    memo::Memo,
     report::{Address, Cpu, Line, Method},
     share,
 };
@@ -20,7 +21,10 @@ pub struct CpuSums {
     in_allocator_ns: u64,
     in_collector_ns: u64,
     used_ns: u64,
-    methods: HashMap<Name, MethodSums>,
+    methods: Vec<MethodSums>,
+    indices: HashMap<Name, usize>,
+    /// The indices of a stack's methods, each once, and the sampled one first.
+    stacks: Memo<Vec<usize>>,
     places: Option<HashMap<(Place, Name), u64>>,
 }
 
@@ -56,21 +60,28 @@ impl CpuSums {
         }
     }
 
-    fn add_sample(&mut self, stack: &Stack, weight_ns: u64) {
+    fn add_sample(&mut self, stack: &Arc<Stack>, weight_ns: u64) {
         let Some(leaf) = stack.frames.first() else { return };
         self.samples += 1;
         self.in_collector_ns += weight_ns * u64::from(stack.in_collector);
         self.weight_ns += weight_ns;
         self.cut_ns += weight_ns * u64::from(stack.cut);
         self.in_allocator_ns += weight_ns * u64::from(stack.in_allocator);
-        let sampled = self.methods.entry(leaf.name.clone()).or_default();
+        let indices = self.stacks.get(stack, || {
+            let (mut seen, names) = (HashSet::default(), stack.frames.iter().map(|frame| &frame.name));
+            let index = |name: &Name| {
+                let next = self.indices.len();
+                *self.indices.entry(name.clone()).or_insert(next)
+            };
+            names.map(index).filter(|&index| seen.insert(index)).collect()
+        });
+        self.methods.resize_with(self.indices.len(), MethodSums::default);
+        let sampled = &mut self.methods[indices[0]];
         sampled.own_ns += weight_ns;
         if let Some(location) = &leaf.location {
             *sampled.own_ns_by_line.entry(location.clone()).or_default() += weight_ns;
         }
-        for name in stack.frames.iter().map(|frame| &frame.name).collect::<HashSet<_>>() {
-            self.methods.entry(name.clone()).or_default().total_ns += weight_ns;
-        }
+        indices.iter().for_each(|&index| self.methods[index].total_ns += weight_ns);
         if let Some(places) = &mut self.places {
             *places.entry((stack.place, leaf.name.clone())).or_default() += weight_ns;
         }
@@ -98,7 +109,7 @@ impl CpuSums {
 
     pub fn section(&self) -> Cpu {
         let mut methods: Vec<Method> =
-            self.methods.iter().map(|(name, sums)| self.method(name, sums)).collect();
+            self.indices.iter().map(|(name, &index)| self.method(name, &self.methods[index])).collect();
         methods.sort_by_cached_key(|method| (Reverse((method.own, method.total)), method.name.clone()));
         let addresses = self.places.as_ref().map(|places| {
             let row = |((place, name), &weight_ns): (&(Place, Name), &u64)| Address {
@@ -112,7 +123,13 @@ impl CpuSums {
             rows.sort_by_key(|row| (Reverse(row.count), row.addr, row.ret, row.bp));
             rows
         });
-        Cpu { samples: self.samples, cut_stacks: self.in_samples(self.cut_ns), methods, addresses }
+        Cpu {
+            samples: self.samples,
+            sampled_ns: self.weight_ns,
+            cut_stacks: self.in_samples(self.cut_ns),
+            methods,
+            addresses,
+        }
     }
 
     pub fn notes(&self) -> Vec<String> {

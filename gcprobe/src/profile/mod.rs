@@ -7,6 +7,7 @@ mod details;
 mod gc;
 mod histogram;
 mod measurements;
+mod memo;
 mod phases;
 mod report;
 mod sites;

@@ -160,6 +160,8 @@ impl From<&Frame> for FrameRow {
 pub struct Allocations {
     /// `None` where calls were sampled.
     pub bytes: Option<u64>,
+    /// The sample that the shares of the sites rest on.
+    pub stacks_seen: u64,
     pub types: Vec<Class>,
     pub sites: Vec<Site>,
 }
@@ -217,6 +219,8 @@ pub struct Named {
 #[derive(Serialize)]
 pub struct Cpu {
     pub samples: u64,
+    /// The CPU time that they stand for.
+    pub sampled_ns: u64,
     pub cut_stacks: u64,
     pub methods: Vec<Method>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,10 +1,11 @@
 //! Weights by the program's innermost frame, with the lines and the stacks behind each.
 
-use std::{collections::BTreeMap, hash::Hash};
+use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::{
+    memo::Memo,
     report::{Amount, Site, SiteLine, SiteStack},
     tree::{CallTree, Node},
 };
@@ -17,6 +18,8 @@ pub struct Sites {
     pub tree: CallTree,
     pub weights: HashMap<Node, f64>,
     pub total: f64,
+    pub stacks_seen: u64,
+    nodes: Memo<Option<Node>>,
 }
 
 /// Sums by key, the heaviest first.
@@ -33,16 +36,26 @@ impl Sites {
         Self { tree: CallTree::up_to(nodes), ..Self::default() }
     }
 
-    pub fn add(&mut self, stack: &Stack, weight: f64) {
-        let unknown = [Frame::native("[unknown caller]".into())];
-        let frames = Some(stack.of_program()).filter(|frames| !frames.is_empty()).unwrap_or(&unknown);
-        self.add_frames(frames, stack.cut, weight);
+    /// Adds the program's part.
+    pub fn add(&mut self, stack: &Arc<Stack>, weight: f64) {
+        let node = *self.nodes.get(stack, || match stack.of_program() {
+            [] => self.tree.add(&[Frame::native("[unknown caller]".into())], stack.cut),
+            frames => self.tree.add(frames, stack.cut),
+        });
+        self.weigh(node, weight);
     }
 
-    pub fn add_frames(&mut self, frames: &[Frame], cut: bool, weight: f64) {
-        if let Some(node) = self.tree.add(frames, cut) {
+    /// In place of `add`, never beside it.
+    pub fn add_whole(&mut self, stack: &Arc<Stack>, weight: f64) {
+        let node = *self.nodes.get(stack, || self.tree.add(&stack.frames, stack.cut));
+        self.weigh(node, weight);
+    }
+
+    fn weigh(&mut self, node: Option<Node>, weight: f64) {
+        if let Some(node) = node {
             *self.weights.entry(node).or_default() += weight;
             self.total += weight;
+            self.stacks_seen += 1;
         }
     }
 

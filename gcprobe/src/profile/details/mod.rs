@@ -66,7 +66,7 @@ impl DetailSums {
         match event {
             Event::Pause(pause) => self.spread.add(pause),
             Event::Stack(StackSeen { purpose: Purpose::Cpu, stack, weight, .. }) => {
-                self.cpu.add_frames(&stack.frames, stack.cut, *weight)
+                self.cpu.add_whole(stack, *weight)
             }
             _ => {}
         }

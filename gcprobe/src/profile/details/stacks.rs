@@ -138,7 +138,7 @@ impl Stacks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Location;
+    use crate::event::{Location, Stack};
 
     #[test]
     fn lines_merge_and_light_stacks_are_not_rounded_away() {
@@ -146,10 +146,12 @@ mod tests {
             location: Some(Location { file: "f".into(), line }),
             ..Frame::native(name.into())
         };
+        let stack = |frames| Stack { frames, ..Stack::default() }.into();
         let mut sites = Sites::default();
-        (0..30).for_each(|line| sites.add_frames(&[frame("light", line), frame("main", 1)], false, 1.0));
-        sites.add_frames(&[frame("heavy", 1), frame("main", 2)], false, 60.0);
-        sites.add_frames(&[frame("main", 3)], false, 10.0);
+        (0..30)
+            .for_each(|line| sites.add_whole(&stack([frame("light", line), frame("main", 1)].into()), 1.0));
+        sites.add_whole(&stack([frame("heavy", 1), frame("main", 2)].into()), 60.0);
+        sites.add_whole(&stack([frame("main", 3)].into()), 10.0);
         let stacks = Stacks::new(StackKind::Cpu, &sites, Unit::Samples, 10);
         let flame = stacks.flame();
         let rows: Vec<_> =
