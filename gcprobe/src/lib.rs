@@ -2,6 +2,7 @@
 
 mod binary;
 pub mod command;
+mod compare;
 mod event;
 mod probe;
 mod profile;

@@ -5,6 +5,8 @@ mod figures;
 mod jvm;
 mod ocaml;
 mod peers;
+mod recordings;
+mod stretch;
 mod twins;
 mod views;
 
@@ -20,6 +22,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("formats", views::writing_and_showing),
     ("ocaml4", ocaml::four),
     ("ocaml5", ocaml::five),
+    ("recording", recordings::an_hour),
+    ("diff", recordings::regressions),
 ];
 
 fn main() -> ExitCode {

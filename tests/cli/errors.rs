@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use gcprobe_tests::{Running, Scratch, gcprobe};
 
-fn assert_fails(command: &mut Command, status: i32, words: &[&str]) {
+pub fn assert_fails(command: &mut Command, status: i32, words: &[&str]) {
     let ended = Running::spawn(command).finish();
     let said = ended.errors + &ended.output;
     assert!(

@@ -1,4 +1,8 @@
-//! The command line: errors, `doctor`, the ways a run starts and ends, and the terminal.
+//! The command line: errors, `doctor`, the ways a run starts and ends, recordings, `diff` and `top`.
 
+mod diff;
 mod errors;
+mod recordings;
 mod runs;
+mod terminal;
+mod top;

@@ -2,8 +2,10 @@
 
 use std::fs;
 
-use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch, eventually, gcprobe};
+use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch, gcprobe};
 use nix::sys::signal::Signal;
+
+use crate::terminal::Terminal;
 
 fn idle() -> Running {
     Running::ready(&["sh", "-c", "echo ready; read line"])
@@ -61,21 +63,11 @@ fn doctor_describes_the_machine_and_a_jvm() {
 
 #[test]
 fn a_terminal_shows_progress_and_then_only_the_report() {
-    let (scratch, target) = (Scratch::default(), idle());
-    let socket = scratch.path("tmux");
-    let tmux = |words: &[&str]| Running::start(&[&["tmux", "-S", &socket], words].concat()).finish().output;
-    let screen = || tmux(&["capture-pane", "-p"]);
-    let line = format!(
-        "trap : INT; {} --pid {}; echo status $?; read line",
-        gcprobe().get_program().display(),
-        target.pid()
-    );
-    tmux(&["-f", "/dev/null", "new-session", "-d", "sh", "-c", &line]);
-    eventually("the progress line", || screen().contains("0 samples, 0 calls, cost"));
-    tmux(&["send-keys", "C-c"]);
-    eventually("the end", || screen().contains("status"));
-    let last = screen();
-    tmux(&["send-keys", "Enter"]);
+    let target = idle();
+    let terminal = Terminal::run(&format!("--pid {}", target.pid()));
+    terminal.await_screen(&["0 samples, 0 calls, cost"]);
+    terminal.press("C-c");
+    let last = terminal.await_screen(&["status"]);
     assert!(
         last.contains("status 0") && last.contains("probe cost") && !last.contains("0 calls, cost"),
         "{last}"

@@ -1,5 +1,6 @@
 //! The command line, with one module for each verb.
 
+mod diff;
 mod doctor;
 mod options;
 mod output;
@@ -9,6 +10,7 @@ mod report;
 mod run;
 mod signals;
 mod start_when;
+mod top;
 mod trace;
 
 use std::{
@@ -37,6 +39,8 @@ pub fn main() -> ExitCode {
         Some(Verb::Doctor { pid }) => doctor::run(pid),
         Some(Verb::Trace(options)) => trace::run(&options),
         Some(Verb::Report(options)) => report::run(&options),
+        Some(Verb::Diff(options)) => diff::run(&options),
+        Some(Verb::Top(options)) => top::run(&options),
         None => profile::run(&cli.profile),
     };
     result.map_or_else(

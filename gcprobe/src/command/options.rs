@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
-use super::{report::ReportOptions, start_when::StartWhen};
+use super::{diff::DiffOptions, report::ReportOptions, start_when::StartWhen, top::TopOptions};
 use crate::{
     runtime::Wishes,
     session::{Section, Settings},
@@ -21,7 +21,7 @@ const DEFAULT_BUDGET: f64 = 0.01;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe doctor [--pid <PID>]"
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe top --pid <PID> [OPTIONS]\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe diff [OPTIONS] <BEFORE> <AFTER>\n       gcprobe doctor [--pid <PID>]"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -34,8 +34,12 @@ pub struct Cli {
 pub enum Verb {
     /// Print a line for each GC event, as it happens
     Trace(TraceOptions),
+    /// Show the last seconds of a process, live, on the whole terminal
+    Top(TopOptions),
     /// Report on a recording, in any format, without root
     Report(ReportOptions),
+    /// Show what changed between recordings, and fail a build on a regression
+    Diff(DiffOptions),
     /// Say what works on this kernel and this target, and how to get the rest
     Doctor {
         /// Also look at this process, without touching it
@@ -85,6 +89,14 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    pub fn collecting(&self, sections: &[Section]) -> Settings {
+        let (gc, allocations) = (sections.contains(&Section::Gc), sections.contains(&Section::Alloc));
+        self.settings(
+            sections.into(),
+            Wishes { pauses: gc, phases: gc, triggers: gc, allocations, ..Wishes::default() },
+        )
+    }
+
     fn settings(&self, sections: Vec<Section>, wishes: Wishes) -> Settings {
         Settings {
             sections,
@@ -121,16 +133,12 @@ pub struct ProfileOptions {
 
 impl ProfileOptions {
     pub fn settings(&self) -> Settings {
-        let (gc, allocations) = (self.collect.contains(&Section::Gc), self.collect.contains(&Section::Alloc));
         Settings {
             frequency: self.frequency,
             budget_outranks_frequency: self.frequency.is_none() || self.run.budget.is_some(),
             by_address: self.addresses,
             details: self.view.format.needs_details(),
-            ..self.run.settings(
-                self.collect.clone(),
-                Wishes { pauses: gc, phases: gc, triggers: gc, allocations, ..Wishes::default() },
-            )
+            ..self.run.collecting(&self.collect)
         }
     }
 }
@@ -169,7 +177,7 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a time from zero up to a year, such as 10s, 500ms or 2m".into())
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     (parse_time(text).ok().filter(|duration| !duration.is_zero()))
         .ok_or_else(|| "give a time above zero and up to a year, such as 10s, 500ms or 2m".into())
 }

@@ -3,6 +3,7 @@
 mod blocks;
 mod cut;
 mod numbering;
+mod recent;
 mod recorder;
 mod replay;
 mod schema;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use blocks::is_recording;
 pub use cut::{Cut, Threads, is_momentary};
 use minicbor::Decoder;
+pub use recent::{Recent, Snapshot};
 pub use recorder::Recorder;
 pub use replay::Replay;
 

@@ -26,12 +26,14 @@ const BLOCK_BYTES: usize = 1 << 20;
 /// Events that would wait behind this many are counted as lost.
 const MOST_QUEUED: usize = 100_000;
 
+type Writer = (Sender<Vec<Entry>>, JoinHandle<Result<()>>);
+
 pub struct Recorder {
     batch: Vec<Entry>,
     sent: Option<Instant>,
     left_out: u64,
     queued: Arc<AtomicUsize>,
-    writer: Option<(Sender<Vec<Entry>>, JoinHandle<Result<()>>)>,
+    writer: Option<Writer>,
 }
 
 /// The entries of a run, from its first to its last.

@@ -16,6 +16,7 @@ pub struct Replay {
     /// The cut on the recording's clock, once the run has begun.
     window: Option<Range<u64>>,
     clock_ns: u64,
+    began_ns: Option<u64>,
     /// When the probes first were all live.
     live_ns: Option<u64>,
     whole: Elapsed,
@@ -33,6 +34,7 @@ impl Replay {
             cut,
             window: None,
             clock_ns: 0,
+            began_ns: None,
             live_ns: None,
             whole: Elapsed::default(),
             within: Elapsed::default(),
@@ -68,6 +70,7 @@ impl Replay {
                 let (from_ns, to_ns) = (self.cut.from_ns, self.cut.to_ns.unwrap_or(u64::MAX));
                 let start_ns = if from_ns == 0 { 0 } else { time_ns.saturating_add(from_ns) };
                 let window = self.window.get_or_insert(start_ns..time_ns.saturating_add(to_ns));
+                self.began_ns.get_or_insert(time_ns);
                 self.watching.insert(key.0, time_ns);
                 self.clock_ns = self.clock_ns.max(time_ns);
                 Event::Began { time_ns: time_ns.max(window.start) }
@@ -121,7 +124,23 @@ impl Replay {
         Ok(())
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// From when to when the run was measured, counted from its start.
+    pub fn extent(&self) -> (u64, u64) {
+        let since_start = |time_ns: u64| time_ns.saturating_sub(self.began_ns.unwrap_or(0));
+        (since_start(self.live_ns.unwrap_or(0)), since_start(self.clock_ns))
+    }
+
     pub fn report(mut self) -> Report {
+        self.notes().into_iter().for_each(|note| self.profile.add(ProcessKey(0), Event::Note(note)));
+        self.figures()
+    }
+
+    /// The report, without the notes on how it was cut.
+    pub fn figures(mut self) -> Report {
         for (key, began_ns) in self.watching.clone() {
             let duration_ns = self.clock_ns.saturating_sub(began_ns.max(self.live_ns.unwrap_or(0)));
             self.add_event(ProcessKey(key), Event::Watched { duration_ns });
@@ -130,7 +149,6 @@ impl Replay {
                 .into_iter()
                 .for_each(|operation| self.add_event(ProcessKey(key), inexact(operation)));
         }
-        self.notes().into_iter().for_each(|note| self.profile.add(ProcessKey(0), Event::Note(note)));
         let elapsed = if self.cut.is_in_time() { self.within } else { self.whole };
         let mut report = self.profile.report(elapsed.measured_ns, Probe::from(elapsed));
         if self.cut.threads.is_some() {

@@ -1,5 +1,6 @@
 //! Ways to show a report. None of them computes a figure of its own.
 
+mod diff;
 mod folded;
 mod html;
 mod pausetimes;
@@ -9,6 +10,7 @@ mod pprof;
 mod progress;
 mod svg;
 mod text;
+mod top;
 mod trace;
 mod tsv;
 mod verdict;
@@ -17,12 +19,16 @@ mod words;
 use std::io::{self, Write};
 
 use clap::{Args, ValueEnum, value_parser};
-pub use progress::Progress;
+pub use diff::{DiffFormat, describe_ruling, write_diff};
+pub use progress::{Progress, is_in_background};
+pub use top::Screen;
 pub use trace::{TraceFormat, Tracing};
 pub use tsv::TsvOptions;
 pub use words::{describe_runtime, printable};
 
 use crate::profile::{Details, Report, StackKind, Stacks, Unit};
+
+pub const DEFAULT_TOP: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
@@ -64,7 +70,7 @@ pub struct View {
     pub format: Format,
 
     /// Rows in each table of the text and HTML reports
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP, value_parser = value_parser!(u32).range(1..))]
     pub top: u32,
 
     /// The stacks that folded, svg and pprof hold [default: the first that was measured]
@@ -73,6 +79,10 @@ pub struct View {
 }
 
 impl View {
+    pub fn text() -> Self {
+        Self { format: Format::Text, top: DEFAULT_TOP, stacks: None }
+    }
+
     pub fn write(&self, output: &mut impl Write, report: &Report) -> io::Result<()> {
         match self.format {
             Format::Text => text::write(output, report, self.top as usize),

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    os::fd::AsFd,
     time::Duration,
 };
 
@@ -15,6 +16,10 @@ use crate::profile::Totals;
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 
+pub fn is_in_background(terminal: impl AsFd) -> bool {
+    tcgetpgrp(terminal).is_ok_and(|foreground| foreground != getpgrp())
+}
+
 #[derive(Default)]
 pub struct Progress {
     shown: bool,
@@ -23,7 +28,7 @@ pub struct Progress {
 impl Progress {
     pub fn show(&mut self, elapsed: Duration, totals: &Totals, cost: f64) {
         let Ok(size) = tcgetwinsize(io::stderr()) else { return };
-        if tcgetpgrp(io::stderr()).is_ok_and(|foreground| foreground != getpgrp()) {
+        if is_in_background(io::stderr()) {
             return;
         }
         let mut parts = vec![format!("{:.1} s", elapsed.as_secs_f64())];

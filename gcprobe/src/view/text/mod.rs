@@ -21,7 +21,7 @@ use crate::profile::{ProcessReport, Report, Sections, Target};
 const NARROWEST_NAMES: usize = 28;
 /// A longer name pushes its own figures to the right instead of everyone's.
 const WIDEST_NAMES: usize = 72;
-const TEXT_COLUMNS: [&str; 5] = ["CALLED BY", "HOTTEST LINE", "LINE", "SET OFF BY", "THREAD"];
+const TEXT_COLUMNS: [&str; 6] = ["CALLED BY", "HOTTEST LINE", "LINE", "SET OFF BY", "THREAD", "VERDICT"];
 
 pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result<()> {
     let mut page = Page { output, top, resolution_ns: report.probe.resolution_ns };
@@ -63,19 +63,24 @@ pub(super) fn title(target: &Target) -> String {
     format!("{} ({runtime}{collector})", printable(&target.command))
 }
 
-struct Page<'a, Output> {
+pub(super) struct Page<'a, Output> {
     output: &'a mut Output,
     top: usize,
     resolution_ns: u64,
 }
 
-impl<Output: Write> Page<'_, Output> {
+impl<'a, Output: Write> Page<'a, Output> {
+    /// For tables alone.
+    pub(super) fn new(output: &'a mut Output, top: usize) -> Self {
+        Self { output, top, resolution_ns: 0 }
+    }
+
     fn time(&self, ns: Option<u64>) -> String {
         time(ns, self.resolution_ns)
     }
 
     /// The first column holds names. A column of dashes is left out, as is a table with no rows.
-    fn table<const N: usize>(
+    pub(super) fn table<const N: usize>(
         &mut self,
         header: [&str; N],
         rows: impl ExactSizeIterator<Item = [String; N]>,
