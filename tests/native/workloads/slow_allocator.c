@@ -6,12 +6,11 @@
 extern void *__libc_malloc(size_t);
 static char block[64];
 
-// What the last slow call really took, by this clock.
-int64_t slow_call_ns;
-
 void *malloc(size_t size) {
     if (size < SLOW) return __libc_malloc(size);
     int64_t start_ns = now_ns(), wanted_ns = (size - SLOW) * 1000;
-    while ((slow_call_ns = now_ns() - start_ns) < wanted_ns) {}
+    // A long one sleeps, so that its time does not depend on what else wants the CPU.
+    if (wanted_ns > 1000000) usleep(size - SLOW);
+    while (now_ns() - start_ns < wanted_ns) {}
     return block;
 }
