@@ -116,7 +116,12 @@ impl Family {
                 self.exit_status = Some(status);
             }
             match session.as_deref_mut().filter(|_| self.measuring) {
-                Some(session) => self.attend(session, pid, stop)?,
+                Some(session) => {
+                    let (since, holds_child) =
+                        (Instant::now(), pid != self.root && !matches!(stop, Stop::Exited(_)));
+                    self.attend(session, pid, stop)?;
+                    session.children_held += if holds_child { since.elapsed() } else { Duration::ZERO };
+                }
                 None if matches!(stop, Stop::HoldSignal) => self.tracer.pass_signal(pid, HOLD_SIGNAL as i32),
                 None => self.tracer.resume(pid),
             }
@@ -135,8 +140,13 @@ impl Family {
             Stop::Exiting => {
                 session.drain();
                 let Session { programs, instruments, .. } = session;
-                let exiting = programs.values_mut().filter(|program| program.process.pid() == pid);
-                exiting.for_each(|program| program.catch_up(instruments));
+                if let Some(program) = programs.values_mut().find(|program| program.process.pid() == pid) {
+                    program.catch_up(instruments);
+                    // Once it is reaped, the kernel no longer tells how much CPU time it used.
+                    if program.process.threads().len() == 1 {
+                        session.unwatch(pid)?;
+                    }
+                }
             }
             Stop::HoldSignal => {
                 session.drain();

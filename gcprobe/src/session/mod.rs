@@ -37,6 +37,8 @@ const SAMPLING_SHARES: (f64, f64) = (0.6, 0.9);
 /// Up to this many files stay open and parsed after their processes end, for the next compiler of a build.
 const MOST_SURVEYS_KEPT: usize = 512;
 
+const NOTABLE_HOLD: Duration = Duration::from_millis(200);
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Section {
     Cpu,
@@ -66,6 +68,8 @@ pub struct Session {
     free_slots: VecDeque<u16>,
     /// Of processes that have not exited.
     keys: HashMap<i32, ProcessKey>,
+    /// How long a command's children have stood still for their probes. No budget bounds it.
+    children_held: Duration,
 }
 
 /// What all watched programs share.
@@ -147,6 +151,7 @@ impl Session {
             programs: HashMap::new(),
             free_slots: (0..SLOTS as u16).filter(|&slot| slot != CALIBRATION_SLOT).collect(),
             keys: HashMap::new(),
+            children_held: Duration::ZERO,
         })
     }
 
@@ -237,7 +242,7 @@ impl Session {
         let Instruments { spending, calibration, stream, .. } = &mut self.instruments;
         let elapsed = Elapsed {
             measured_ns: measured.as_nanos() as u64,
-            cost_ns: spending.total_ns(),
+            cost_ns: spending.total_ns() + self.children_held.as_nanos() as u64,
             resolution_ns: calibration.resolution_ns,
         };
         stream.add(ProcessKey(0), Event::Elapsed(elapsed));
@@ -249,6 +254,13 @@ impl Session {
         self.instruments.spending.add_prior(self.instruments.kernel.control().hooks_spent_ns.load(Relaxed));
         let probe = Probe::from(self.announce(measured));
         let Instruments { kernel, stacks, mut stream, .. } = self.instruments;
+        if self.children_held > (measured / 50).max(NOTABLE_HOLD) {
+            stream.add_note(format!(
+                "Child processes were held for {:.1} s in all while their probes were placed, which the probe cost \
+                 includes; --collect cpu,gc holds them for less.",
+                self.children_held.as_secs_f64()
+            ));
+        }
         stacks.finish()?.for_each(|(key, event)| stream.add(key, event));
         stream.add(ProcessKey(0), Event::Lost(kernel.control().lost_samples.load(Relaxed)));
         let (profile, outcome) = stream.finish();

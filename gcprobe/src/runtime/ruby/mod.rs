@@ -1,5 +1,6 @@
 //! CRuby, from 3.1 to 4.0.
 
+mod allocations;
 mod allocator;
 mod build;
 mod calls;
@@ -10,6 +11,7 @@ mod lines;
 mod names;
 mod objects;
 mod objspace;
+mod snapshots;
 mod threads;
 mod values;
 
