@@ -6,6 +6,7 @@ mod jvm;
 mod ocaml;
 mod peers;
 mod recordings;
+mod ruby;
 mod stretch;
 mod twins;
 mod views;
@@ -24,6 +25,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("ocaml5", ocaml::five),
     ("recording", recordings::an_hour),
     ("diff", recordings::regressions),
+    ("ruby", ruby::usual),
+    ("ruby-gc-bound", ruby::gc_bound),
+    ("build", ruby::build),
 ];
 
 fn main() -> ExitCode {

@@ -6,3 +6,4 @@ mod hot_methods;
 mod launch;
 mod sites;
 mod survival;
+mod trees;

@@ -8,11 +8,13 @@ mod gcprobe;
 mod ocaml;
 mod process;
 mod recorded;
+mod rubies;
 pub mod safepoint_log;
 
 pub use browser::{Browser, keys};
 pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
 pub use ocaml::{OTHER_OCAMLS, Ocaml};
-pub use process::{Running, code_of, eventually};
+pub use process::{Ended, Running, code_of, eventually};
 pub use recorded::Recorded;
+pub use rubies::{OTHER_RUBIES, Ruby};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, Ocaml};
+use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby};
 
 use crate::{apt, commands::is_on_path, conda};
 
@@ -21,6 +21,9 @@ const PACKAGES: &[&str] = &[
     "libgoogle-perftools-dev",
     "libjemalloc-dev",
     "libmimalloc-dev",
+    // Ruby, with the headers for an extension.
+    "ruby",
+    "ruby-dev",
     // Other users, namespaces and a terminal.
     "sudo",
     "tmux",
@@ -53,7 +56,8 @@ fn other_versions() -> impl Iterator<Item = (String, PathBuf, &'static str)> {
     let jdks = OTHER_JDKS.map(|release| (format!("openjdk={release}"), Jdk::home_of(release), "bin/java"));
     let ocamls =
         OTHER_OCAMLS.map(|version| (format!("ocaml={version}"), Ocaml::home_of(version), "bin/ocamlopt"));
-    jdks.into_iter().chain(ocamls)
+    let rubies = OTHER_RUBIES.map(|release| (format!("ruby={release}"), Ruby::home_of(release), "bin/ruby"));
+    jdks.into_iter().chain(ocamls).chain(rubies)
 }
 
 fn install_other_versions() -> Result<OtherVersions> {

@@ -7,6 +7,9 @@ use crate::{binary::Keep, runtime::Hook};
 
 const PROTECTED: &str = "rb_wb_protected_newobj_of";
 const UNPROTECTED: &str = "rb_wb_unprotected_newobj_of";
+/// These lie in the collector's own file, and take their slots directly. Before 3.3 the last calls the second.
+const WRAPPERS: [&str; 3] =
+    ["rb_data_object_wrap", "rb_data_typed_object_wrap", "rb_data_typed_object_zalloc"];
 const SMALLEST_SLOT: u64 = 40;
 const LARGEST_SLOT: u64 = 640;
 const T_IMEMO: u64 = 0x1a;
@@ -41,11 +44,9 @@ fn makers(ruby: &CRuby) -> Vec<(&'static str, usize, Option<usize>)> {
         Some(_) => vec![(PROTECTED, 1, Some(4)), (UNPROTECTED, 0, Some(3))],
         None => return Vec::new(),
     };
-    if ruby.release < Some((3, 4)) {
-        // These lie in the collector's own file, and take their slots directly.
-        let direct = ["rb_class_allocate_instance", "rb_data_typed_object_wrap", "rb_data_object_wrap"];
-        makers.extend(direct.map(|name| (name, 0, None)));
-    }
+    let direct = WRAPPERS[..if ruby.release < Some((3, 3)) { 2 } else { 3 }].iter().copied();
+    let of_instances = (ruby.release < Some((3, 4))).then_some("rb_class_allocate_instance");
+    makers.extend(direct.chain(of_instances).map(|name| (name, 0, None)));
     makers
 }
 
@@ -64,8 +65,10 @@ pub fn sampling_hooks(ruby: &CRuby, id: u8) -> Vec<(Hook, Plan)> {
 
 /// They fire after each object is made. Empty if some objects would be missed.
 pub fn made_hooks(ruby: &CRuby, id: u8) -> Vec<Hook> {
-    let names: &[&str] =
-        if ruby.release >= Some((3, 4)) { &[PROTECTED, UNPROTECTED] } else { &["newobj_alloc"] };
+    let names: Vec<&str> = match ruby.release >= Some((3, 4)) {
+        true => makers(ruby).into_iter().map(|(name, ..)| name).collect(),
+        false => vec!["newobj_alloc"],
+    };
     let flags = Site::RETURNS | Site::PACED;
     let hook = |name: &&str| Hook::at(&ruby.binary, ruby.function(name)?, Keep::StackPointer(0), id, flags);
     names.iter().map(hook).collect::<Option<_>>().unwrap_or_default()

@@ -1,0 +1,62 @@
+use std::fs;
+
+use gcprobe_tests::{Gcprobe, Report, Ruby, source};
+
+use crate::{objects, other_rubies};
+
+fn assert_line(row: &Report, comment: &str) {
+    let path = source("ruby/blame.rb");
+    let index =
+        fs::read_to_string(&path).unwrap().lines().position(|line| line.ends_with(&format!("# {comment}")));
+    assert_eq!(row["lines"][0]["file"], path.to_str().unwrap(), "{}", **row);
+    assert_eq!(row["lines"][0]["line"], index.unwrap() + 1, "{}", **row);
+}
+
+fn check_frames(ruby: &Ruby, options: &[&str]) {
+    let workload = source("ruby/blame.rb");
+    let words = ruby.words(&[options, &[workload.to_str().unwrap()]].concat());
+    let report = Gcprobe::launch(&["--frequency", "499", "--budget", "30%"], &words);
+    eprintln!("{ruby:?} {options:?}");
+    let total = |name| report.row("/cpu/methods", name).number("/total") / report.number("/cpu/samples");
+    // On the main thread, on another, and in a fiber.
+    for name in ["Shop::Till#count", "Shop::Till.sort_coins", "Array#sort", "Shop::Till#make_points"] {
+        assert!(total(name) > 0.1, "{name}: {}", total(name));
+    }
+    assert_line(&report.row("/cpu/methods", "block in Shop::Till#count"), "counts");
+    assert!(report.number("/gc/cpu_share") > 0.0);
+
+    assert_line(&report.row("/gc/triggers", "Shop::Till#make_points"), "makes points");
+    assert_line(&report.row("/gc/triggers", "Shop::Till#tidy"), "tidies");
+    assert_eq!(report.row("/gc/triggers", "Object#long")["lines"][0]["line"], 402);
+
+    let site = report.row("/allocations/sites", "Shop::Till#make_points");
+    assert_line(&site, "makes points");
+    let points = report.row("/allocations/types", "Point");
+    assert!(site.number("/share") > 0.5 && points.number("/share") > 0.5, "{} {}", *site, *points);
+    // Nearly all objects are points, of 40 bytes each.
+    let ratio = report.number("/allocations/bytes") / (40.0 * objects(&report, "allocated"));
+    assert!((0.8..1.3).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn time_objects_and_collections_are_blamed_on_lines() {
+    check_frames(&Ruby::system(), &[]);
+    check_frames(&Ruby::system(), &["--yjit"]);
+}
+
+#[test]
+fn so_they_are_on_other_versions() {
+    other_rubies().for_each(|ruby| check_frames(&ruby, &[]));
+    // The build of 3.2 has no YJIT.
+    other_rubies().skip(1).for_each(|ruby| check_frames(&ruby, &["--yjit"]));
+}
+
+#[test]
+fn a_stack_of_any_depth_keeps_its_innermost_frames() {
+    let script = "def deep(n) = n.zero? ? bottom : deep(n - 1); def bottom = GC.start; deep(5000)";
+    let report =
+        Gcprobe::launch(&["--collect", "gc"], &Ruby::system().words(&["-e", &format!("gets; {script}")]));
+    let frames = report.row("/gc/triggers", "Object#bottom").rows("/stacks/0/frames");
+    assert!(frames.len() > 500 && frames[1]["name"] == "Object#deep");
+    assert_eq!(frames.last().unwrap()["name"], "[cut]");
+}
