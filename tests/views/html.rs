@@ -23,7 +23,9 @@ fn pixels(browser: &Browser, canvas: &str, colour: &str) -> u64 {
         "((canvas, sample) => {{
             sample.style.color = 'var(--{colour})';
             const wanted = getComputedStyle(sample).color.match(/\\d+/g).map(Number);
-            const all = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data;
+            const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+            copy.drawImage(canvas, 0, 0);
+            const all = copy.getImageData(0, 0, canvas.width, canvas.height).data;
             const isNear = (at) => wanted.every((part, index) => Math.abs(all[at + index] - part) < 3);
             return all.filter((_, at) => at % 4 === 0 && isNear(at)).length;
         }})($({canvas:?}), $('footer'))"

@@ -102,13 +102,13 @@ impl<Output: Write> Trace<'_, Output> {
                 self.slice(tid, category, &slice.name, slice.span, args.unwrap_or_default())?;
             }
         }
-        for (name, points) in &history.counters {
-            let name = printable(name);
-            points.iter().try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
+        for counted in &history.counters {
+            let name = printable(&counted.name);
+            counted.totals.iter().try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
         }
         let name = if history.rates_are_estimated { "Estimated allocation" } else { "Allocation" };
-        for Rate { span, bytes_a_second } in &history.rates {
-            self.counter(name, span.start_ns, json!({ "bytes/s": bytes_a_second }))?;
+        for Rate { span, per_second } in &history.rates {
+            self.counter(name, span.start_ns, json!({ "bytes/s": per_second }))?;
         }
         for Reading { span, heap } in &history.heap {
             self.counter("Heap", span.start_ns, json!({ "bytes": heap.before }))?;

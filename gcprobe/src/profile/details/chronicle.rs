@@ -33,7 +33,13 @@ pub struct History {
     /// They come from a sample of the allocations, not from the heap's growth.
     pub rates_are_estimated: bool,
     pub tracks: Vec<Track>,
-    pub counters: Vec<(Name, Points)>,
+    pub counters: Vec<Counted>,
+}
+
+pub struct Counted {
+    pub name: Name,
+    pub totals: Points,
+    pub rates: Vec<Rate>,
 }
 
 pub struct Stop {
@@ -192,8 +198,8 @@ impl Chronicle {
             };
             histories[index].tracks.extend(tracks::nest(&name, owner, slices));
         }
-        for (index, name, points) in self.counters.each(began_ns) {
-            histories[index].counters.push((name, points));
+        for (index, name, totals) in self.counters.each(began_ns) {
+            histories[index].counters.push(Counted { name, rates: rates::of_totals(&totals, 1), totals });
         }
         for history in &mut histories {
             history.pauses.sort_by_key(|stop| stop.pause.span.start_ns);

@@ -1,16 +1,16 @@
-//! How fast a program allocated, over time.
+//! How fast a program allocated, and its runtime's counters rose, over time.
 
 use super::{Reading, counters::Points};
 use crate::event::{Heap, Span};
 
 const MOST_MEASURED_STEPS: u64 = 1000;
-/// Sampled allocations are noisy, so an estimate takes in this many, and this share of the time at least.
-const LEAST_POINTS_A_STEP: usize = 16;
+/// Sampled allocations are noisy, so an estimate takes in at least this many.
+const LEAST_SAMPLES_A_STEP: usize = 16;
 const MOST_STEPS: u64 = 200;
 
 pub struct Rate {
     pub span: Span,
-    pub bytes_a_second: u64,
+    pub per_second: u64,
 }
 
 /// From the heap's growth between pauses. Short gaps are taken together, since one of microseconds says
@@ -32,17 +32,21 @@ pub fn measured(readings: &[Reading]) -> Vec<Rate> {
 }
 
 fn rate(span: Span, growth: (u64, u64)) -> Option<Rate> {
-    Some(Rate { span, bytes_a_second: Heap { growth: Some(growth), ..Heap::default() }.allocation_rate()? })
+    Some(Rate { span, per_second: Heap { growth: Some(growth), ..Heap::default() }.allocation_rate()? })
 }
 
 /// From the running total of the allocations that were seen.
 pub fn estimated(totals: &Points) -> Vec<Rate> {
+    of_totals(totals, LEAST_SAMPLES_A_STEP)
+}
+
+pub fn of_totals(totals: &Points, least_points_a_step: usize) -> Vec<Rate> {
     let (Some(mut from), Some(last)) = (totals.first().copied(), totals.last()) else { return Vec::new() };
     let shortest_ns = (last.0 - from.0) / MOST_STEPS;
     let (mut rates, mut from_index) = (Vec::new(), 0);
     for (index, &to) in totals.iter().enumerate() {
         let span = Span::between(from.0, to.0);
-        if index - from_index >= LEAST_POINTS_A_STEP && span.duration_ns >= shortest_ns {
+        if index - from_index >= least_points_a_step && span.duration_ns >= shortest_ns {
             rates.extend(rate(span, (to.1 - from.1, span.duration_ns)));
             (from, from_index) = (to, index);
         }
@@ -61,7 +65,7 @@ mod tests {
             heap: Heap { growth: Some(growth), ..Heap::default() },
         };
         let gaps = [(1_000_000, (500, 1_000_000)), (1_000_010, (400, 10)), (2_000_000, (600, 999_990))];
-        let rates: Vec<_> = measured(&gaps.map(reading)).iter().map(|rate| rate.bytes_a_second).collect();
+        let rates: Vec<_> = measured(&gaps.map(reading)).iter().map(|rate| rate.per_second).collect();
         assert_eq!(rates, [500_000, 1_000_000]);
     }
 
@@ -71,6 +75,6 @@ mod tests {
         let rates = estimated(&(0..=10_000).map(|ms| (ms * 1_000_000, total(ms))).collect());
         assert_eq!(rates.len() as u64, MOST_STEPS);
         let pace = |rate: &Rate| if rate.span.start_ns < 5_000_000_000 { 1_000_000 } else { 5_000_000 };
-        assert!(rates.iter().all(|rate| rate.bytes_a_second == pace(rate)));
+        assert!(rates.iter().all(|rate| rate.per_second == pace(rate)));
     }
 }

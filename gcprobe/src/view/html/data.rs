@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     event::{Name, Span},
-    profile::{Bin, Details, History, Rate, Reading, Report, Role, Stacks, Stop, Unit, label},
+    profile::{Bin, Counter, Details, History, Rate, Reading, Report, Role, Stacks, Stop, Unit, label},
     view::{
         svg::shade,
         words::{frame, printable},
@@ -16,6 +16,7 @@ use crate::{
 
 /// Of the `--series-` colours, the last two are for what is no GC pause.
 const PAUSE_COLOURS: usize = 6;
+const MOST_COUNTERS: usize = 3;
 const OTHER_SERIES: [&str; 2] = ["waits of single threads", "stops that were not GC"];
 
 /// Lists in place of objects keep the file small.
@@ -26,6 +27,8 @@ pub struct Data {
     series: Vec<(String, usize)>,
     /// Whatever else is an index points into this.
     texts: Vec<String>,
+    /// The names of those that are drawn.
+    counters: Vec<String>,
     processes: Vec<Process>,
     /// From, to, and a count for each series of pauses.
     bins: Vec<(f64, f64, Vec<u64>)>,
@@ -47,6 +50,8 @@ struct Process {
     /// Rates of allocation: start, length, and bytes a second.
     measured: Vec<[u64; 3]>,
     estimated: Vec<[u64; 3]>,
+    /// Likewise for each of the counters.
+    counted: Vec<Vec<[u64; 3]>>,
 }
 
 #[derive(Serialize)]
@@ -109,12 +114,16 @@ impl Texts {
 pub fn of(report: &Report, details: &Details) -> Data {
     let (series, mut texts) = (Series::of(details), Texts::default());
     let processes = report.processes.iter().zip(&details.histories);
+    let mut counters: Vec<&Counter> = report.sections.gc.iter().flat_map(|gc| &gc.counters).collect();
+    counters.sort_by_key(|counter| Reverse(counter.total));
+    counters.truncate(MOST_COUNTERS);
     let bins = details.spread.bins.iter().map(|bin| (bin.from_ns, bin.to_ns, series.counts([bin])));
     Data {
         end: details.end_ns.max(1),
         series: series.legend(),
+        counters: counters.iter().map(|counter| printable(&counter.name)).collect(),
         processes: processes
-            .map(|(one, history)| process(one.target.pid, history, &series, &mut texts))
+            .map(|(one, history)| process(one.target.pid, history, &counters, &series, &mut texts))
             .collect(),
         bins: bins.collect(),
         percentiles: details.spread.percentiles.clone(),
@@ -124,7 +133,7 @@ pub fn of(report: &Report, details: &Details) -> Data {
     }
 }
 
-fn process(pid: i32, history: &History, series: &Series, texts: &mut Texts) -> Process {
+fn process(pid: i32, history: &History, counters: &[&Counter], series: &Series, texts: &mut Texts) -> Process {
     let of_pause = |Stop { pause, trigger }: &Stop| {
         let name = texts.index(&label(&pause.kind, pause.cause.as_ref()));
         let trigger = trigger.as_ref().map(|site| texts.index(&frame(site)));
@@ -146,9 +155,14 @@ fn process(pid: i32, history: &History, series: &Series, texts: &mut Texts) -> P
     }
     let reading =
         |Reading { span, heap }: &Reading| [span.start_ns, span.duration_ns, heap.before, heap.after];
-    let rate = |Rate { span, bytes_a_second }: &Rate| [span.start_ns, span.duration_ns, *bytes_a_second];
+    let rate = |Rate { span, per_second }: &Rate| [span.start_ns, span.duration_ns, *per_second];
     let (measured, estimated) = history.rates.iter().map(rate).partition(|_| !history.rates_are_estimated);
-    Process { pid, marks, cycles, heap: history.heap.iter().map(reading).collect(), measured, estimated }
+    let counted = counters.iter().map(|counter| {
+        let own = history.counters.iter().filter(|own| own.name == counter.name);
+        own.flat_map(|own| &own.rates).map(rate).collect()
+    });
+    let heap = history.heap.iter().map(reading).collect();
+    Process { pid, marks, cycles, heap, measured, estimated, counted: counted.collect() }
 }
 
 fn flame(stacks: &Stacks, texts: &mut Texts) -> Flame {

@@ -3,7 +3,7 @@
 
 /** @typedef {[start: number, length: number, series: number, name: number, trigger: number | null]} Mark */
 /** @typedef {[start: number, length: number, before: number, after: number]} Reading */
-/** @typedef {[start: number, length: number, bytesPerSecond: number]} Rate */
+/** @typedef {[start: number, length: number, perSecond: number]} Rate */
 /** @typedef {[name: number, depth: number, start: number, total: number, own: number, shade: number]} FlameBox */
 /** @typedef {"samples" | "bytes" | "collections"} Unit */
 
@@ -15,6 +15,7 @@
  * @property {Reading[]} heap
  * @property {Rate[]} measured
  * @property {Rate[]} estimated
+ * @property {Rate[][]} counted
  */
 
 /**
@@ -22,6 +23,7 @@
  * @property {number} end
  * @property {[name: string, colour: number][]} series
  * @property {string[]} texts
+ * @property {string[]} counters
  * @property {Process[]} processes
  * @property {[from: number, to: number, countsBySeries: number[]][]} bins
  * @property {[share: number, length: number][]} percentiles

@@ -106,14 +106,14 @@ function drawCycles(pen, area, time, { processes }) {
 
 /**
  * A panel with a curve for each process. An item has a value at its start and, last, one at its end.
- * @type {(itemsOf: (process: Process) => number[][], ink: string, suffix: string) => DrawPanel}
+ * @type {(itemsOf: (process: Process) => number[][], ink: string, units: Units, suffix: string) => DrawPanel}
  */
-const curves = (itemsOf, ink, suffix) => (pen, area, time, scene) => {
+const curves = (itemsOf, ink, units, suffix) => (pen, area, time, scene) => {
   const lists = scene.processes.map((process) => inView(itemsOf(process), scene));
   let most = 0;
   for (const list of lists) for (const item of list) most = Math.max(most, item[2], item[item.length - 1]);
-  const height = heightScale(most, area, true);
-  drawLeftAxis(pen, area, height, roundIn(BYTE_UNITS, suffix));
+  const height = heightScale(most, area, units === BYTE_UNITS);
+  drawLeftAxis(pen, area, height, roundIn(units, suffix));
   within(pen, area, () => {
     for (const list of lists) {
       drawCurve(pen, area.bottom, colour(ink), (point) => {
@@ -126,12 +126,12 @@ const curves = (itemsOf, ink, suffix) => (pen, area, time, scene) => {
   });
 };
 
-/** @type {(title: string, height: number, itemsOf: (process: Process) => number[][], ink: string, suffix?: string) => Panel} */
-const curvePanel = (title, height, itemsOf, ink, suffix = "") => ({
+/** @type {(title: string, height: number, itemsOf: (process: Process) => number[][], ink: string, suffix?: string, units?: Units) => Panel} */
+const curvePanel = (title, height, itemsOf, ink, suffix = "", units = BYTE_UNITS) => ({
   title,
   height,
   itemsOf,
-  draw: curves(itemsOf, ink, suffix),
+  draw: curves(itemsOf, ink, units, suffix),
 });
 
 /** @type {Panel[]} */
@@ -141,6 +141,7 @@ const PANELS = [
   curvePanel("Heap in use", 92, (one) => one.heap, "heap"),
   curvePanel("Allocation rate between pauses", 64, (one) => one.measured, "rate", "/s"),
   curvePanel("Allocation rate, estimated", 64, (one) => one.estimated, "rate", "/s"),
+  ...data.counters.map((name, index) => curvePanel(name.replace(/^./, (first) => first.toUpperCase()), 56, (one) => one.counted[index], "rate", "/s", COUNT_UNITS)),
 ];
 const shownPanels = PANELS.filter(({ itemsOf }) => data.processes.some((one) => itemsOf(one).length > 0));
 const TIMELINE_HEIGHT = shownPanels.reduce(

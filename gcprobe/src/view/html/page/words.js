@@ -18,6 +18,9 @@ const BYTE_UNITS = [
   [1, "B"],
 ];
 
+/** @type {Units} */
+const COUNT_UNITS = [[1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]];
+
 /** @type {(value: number, units: Units) => Units[0]} */
 const unitOf = (value, units) => units.find(([size]) => value >= size * 0.9995) ?? units[units.length - 1];
 
