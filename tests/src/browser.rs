@@ -3,7 +3,6 @@
 use std::{env, path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
-use ureq::Agent;
 
 use crate::{Running, Scratch};
 
@@ -23,7 +22,6 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
     --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1360,1000";
 
 pub struct Browser {
-    agent: Agent,
     /// The URL of the session.
     session: String,
     _driver: Running,
@@ -48,7 +46,6 @@ impl Browser {
         // It refuses to start as root otherwise.
         flags.extend(nix::unistd::geteuid().is_root().then(|| "--no-sandbox".into()));
         let mut browser = Self {
-            agent: Agent::config_builder().proxy(None).http_status_as_error(false).build().into(),
             session: format!("http://127.0.0.1:{}/session", port.expect("the lines do not end")),
             _driver: driver,
             _profile: profile,
@@ -63,10 +60,10 @@ impl Browser {
     }
 
     fn post(&self, path: &str, body: Value) -> Value {
-        let response = self.agent.post(format!("{}{path}", self.session)).send(body.to_string());
-        let mut response = response.unwrap_or_else(|error| panic!("{path}: {error}"));
-        let mut answer: Value = serde_json::from_reader(response.body_mut().as_reader()).expect("JSON");
-        assert!(response.status().is_success(), "{path} {body}: {}", answer["value"]["message"]);
+        let request = minreq::post(format!("{}{path}", self.session)).with_body(body.to_string());
+        let response = request.send().unwrap_or_else(|error| panic!("{path}: {error}"));
+        let mut answer: Value = serde_json::from_slice(response.as_bytes()).expect("JSON");
+        assert_eq!(response.status_code, 200, "{path} {body}: {}", answer["value"]["message"]);
         answer["value"].take()
     }
 
@@ -146,6 +143,6 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = self.agent.delete(&self.session).call();
+        let _ = minreq::delete(&self.session).send();
     }
 }

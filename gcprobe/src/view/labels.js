@@ -8,7 +8,8 @@ function fitted(pen, name, room) {
   const fits = (/** @type {string} */ text) => text.length < room / 3 && pen.measureText(text).width <= room;
   if (fits(name)) return name;
   const bare = name.slice(0, 500).replace(/(?<=\w)[(<].*/, "");
-  const parts = bare.split(/(?<=[./#]|::)/);
+  // In brackets is a file or a remark, whose dots part nothing.
+  const parts = bare.startsWith("[") ? [bare] : bare.split(/(?<=[./#]|::)/);
   while (parts.length > 1 && !fits(parts.join(""))) parts.shift();
   let last = parts.join("");
   if (fits(last)) return last;

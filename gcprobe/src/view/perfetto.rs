@@ -104,7 +104,10 @@ impl<Output: Write> Trace<'_, Output> {
         }
         for counted in &history.counters {
             let name = printable(&counted.name);
-            counted.totals.iter().try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
+            counted
+                .totals
+                .iter()
+                .try_for_each(|&(ns, total)| self.counter(&name, ns, json!({ "total": total })))?;
         }
         let name = if history.rates_are_estimated { "Estimated allocation" } else { "Allocation" };
         for Rate { span, per_second } in &history.rates {

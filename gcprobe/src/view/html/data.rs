@@ -133,7 +133,13 @@ pub fn of(report: &Report, details: &Details) -> Data {
     }
 }
 
-fn process(pid: i32, history: &History, counters: &[&Counter], series: &Series, texts: &mut Texts) -> Process {
+fn process(
+    pid: i32,
+    history: &History,
+    counters: &[&Counter],
+    series: &Series,
+    texts: &mut Texts,
+) -> Process {
     let of_pause = |Stop { pause, trigger }: &Stop| {
         let name = texts.index(&label(&pause.kind, pause.cause.as_ref()));
         let trigger = trigger.as_ref().map(|site| texts.index(&frame(site)));

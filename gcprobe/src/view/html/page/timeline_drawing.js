@@ -141,7 +141,16 @@ const PANELS = [
   curvePanel("Heap in use", 92, (one) => one.heap, "heap"),
   curvePanel("Allocation rate between pauses", 64, (one) => one.measured, "rate", "/s"),
   curvePanel("Allocation rate, estimated", 64, (one) => one.estimated, "rate", "/s"),
-  ...data.counters.map((name, index) => curvePanel(name.replace(/^./, (first) => first.toUpperCase()), 56, (one) => one.counted[index], "rate", "/s", COUNT_UNITS)),
+  ...data.counters.map((name, index) =>
+    curvePanel(
+      name.replace(/^./, (first) => first.toUpperCase()),
+      56,
+      (one) => one.counted[index],
+      "rate",
+      "/s",
+      COUNT_UNITS,
+    ),
+  ),
 ];
 const shownPanels = PANELS.filter(({ itemsOf }) => data.processes.some((one) => itemsOf(one).length > 0));
 const TIMELINE_HEIGHT = shownPanels.reduce(

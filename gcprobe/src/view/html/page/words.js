@@ -19,7 +19,12 @@ const BYTE_UNITS = [
 ];
 
 /** @type {Units} */
-const COUNT_UNITS = [[1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]];
+const COUNT_UNITS = [
+  [1e9, "G"],
+  [1e6, "M"],
+  [1e3, "k"],
+  [1, ""],
+];
 
 /** @type {(value: number, units: Units) => Units[0]} */
 const unitOf = (value, units) => units.find(([size]) => value >= size * 0.9995) ?? units[units.length - 1];
