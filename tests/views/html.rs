@@ -2,7 +2,7 @@
 
 use gcprobe_tests::{Browser, Recorded, Scratch, keys::*};
 
-use crate::garbage;
+use crate::{domains, garbage};
 
 const IN_VIEW: &str = "#timeline .readout b";
 const FLAME: &str = "#flames .readout > *";
@@ -147,5 +147,18 @@ fn a_run_in_which_nothing_happened_has_no_empty_charts() {
         opened(&Recorded::new(Scratch::default(), &["--collect", "gc"], &["sh", "-c", "read line"]));
     assert_eq!(browser.text("h1"), "Nothing was measured.");
     assert_eq!(browser.evaluate("$$('canvas, nav a').length"), 0);
+    browser.assert_quiet();
+}
+
+#[test]
+fn shows_domains_phases_and_counters_on_other_versions() {
+    let browser = opened(&domains());
+    assert!(browser.text("#longest caption").contains("Phases on Domain"));
+    let tables = browser.text("#tables th");
+    assert!(
+        ["Pauses by domain", "Phases", "minor words"].iter().all(|words| tables.contains(words)),
+        "{tables}"
+    );
+    assert!(pixels(&browser, "#timeline canvas", "rate") > 20);
     browser.assert_quiet();
 }

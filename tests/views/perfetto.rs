@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use gcprobe_tests::{Recorded, Report};
 
-use crate::garbage;
+use crate::{domains, garbage};
 
 fn ns(event: &Report, field: &str) -> u64 {
     (event.number(field) * 1e3).round() as u64
@@ -52,4 +52,19 @@ fn holds_every_pause_and_cycle_of_a_concurrent_collector() {
     assert!(slices.iter().any(|(_, track, _)| track == "Concurrent cycles"));
     let text = run.text("perfetto", &[]);
     assert!(text.contains(r#""ph":"C","name":"Heap""#) && text.contains("bytes/s"));
+}
+
+#[test]
+fn each_domain_has_a_track_of_nested_phases_on_other_versions() {
+    let run = domains();
+    let slices = slices(&run);
+    let domains = run.report.rows("/gc/domains");
+    assert!(domains.len() >= 3);
+    for domain in domains {
+        let name = format!("Domain {}", domain["id"]);
+        let own = || slices.iter().filter(|(_, track, _)| *track == name);
+        let pauses = own().filter(|(event, ..)| event["cat"] == "domain_pause");
+        assert_eq!(pauses.count() as f64, domain.number("/pauses/count"));
+        assert!(own().any(|(event, _, depth)| event["cat"] == "phase" && *depth >= 2), "{name}");
+    }
 }
