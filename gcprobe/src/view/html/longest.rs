@@ -33,7 +33,7 @@ pub fn list(report: &Report, details: &Details, top: usize) -> Option<Markup> {
                         span .when.muted { (at(pause)) }
                     }
                     div .inside {
-                        div { (facts(report, pause)) (phases(report, details, pause)) }
+                        div { (facts(report, pause)) div .tracks { (phases(report, details, pause)) } }
                         @if let Some(frames) = pause.trigger.as_ref().filter(|frames| !frames.is_empty()) { (stack(frames)) }
                     }
                 }
@@ -70,7 +70,8 @@ fn phases(report: &Report, details: &Details, pause: &LongPause) -> Markup {
                 caption { "Phases on " (printable(&track.name)) }
                 @for Slice { name, span, depth, remark, .. } in longest_of(phases) {
                     tr {
-                        th scope="row" style={ "padding-left:" (depth.min(&8)) "em" } {
+                        th scope="row" style={ "padding-left:" (depth.min(&8)) "em" }
+                            title=(printable(remark.as_ref().unwrap_or(name))) {
                             (printable(name))
                             @if let Some(remark) = remark { " " span .muted { (printable(remark)) } }
                         }
