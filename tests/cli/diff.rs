@@ -40,7 +40,7 @@ fn a_rule_fires_only_beyond_its_threshold_and_the_noise() {
         (&slow, &quick, "<-30%", 3, "met"),
         (&quick, &slow, ">+200%", 0, "not_met"),
         (&slow, &quick, ">+30%", 0, "not_met"),
-        (&quick, &again, ">+30%", 0, "not_met"),
+        (&quick, &again, ">+50%", 0, "not_met"),
         (&quick, &again, ">+0%", 0, "too_little_data"),
         (&quick, &few, ">+30%", 0, "too_little_data"),
     ] {

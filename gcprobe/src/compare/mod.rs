@@ -122,9 +122,10 @@ fn notes(before: &Side, after: &Side) -> Vec<String> {
     let mut notes = Vec::new();
     if before.runs().count == 1 || after.runs().count == 1 {
         notes.push(format!(
-            "One run cannot show how much runs differ, so {:.0}% is assumed on top of the noise within it; record \
-             five runs a side to measure it.",
-            100.0 * noise::ASSUMED_BETWEEN_RUNS
+            "One run cannot show how much runs differ, so {}% is assumed for counts and bytes, and {}% for times \
+             and shares; record five runs a side to measure it.",
+            100.0 * noise::ASSUMED_FOR_AMOUNTS,
+            100.0 * noise::ASSUMED_FOR_TIMES
         ));
     }
     for table in Table::ALL.into_iter().filter(|&table| before.has(table) != after.has(table)) {

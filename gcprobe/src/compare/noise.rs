@@ -8,7 +8,9 @@ use statrs::{
 use super::{Key, Unit, figures::Figure};
 
 /// The relative standard deviation between runs, where there is only one to go by.
-pub const ASSUMED_BETWEEN_RUNS: f64 = 0.05;
+pub const ASSUMED_FOR_AMOUNTS: f64 = 0.05;
+/// Times also follow the machine's speed, which drifts by about this much on a shared one.
+pub const ASSUMED_FOR_TIMES: f64 = 0.125;
 /// Of pauses, calls or samples.
 const LEAST_EVIDENCE: f64 = 10.0;
 const LEAST_SLICES: usize = 3;
@@ -60,7 +62,11 @@ impl Estimate {
     /// One run, judged by how its slices of time differ.
     pub fn of_slices(key: &Key, whole: Figure, slices: &[Option<Figure>]) -> Self {
         let mut estimate = Self::of_runs(key, &[whole]);
-        estimate.assumed = (ASSUMED_BETWEEN_RUNS * whole.value).powi(2);
+        let between_runs = match key.unit() {
+            Unit::PerSecond | Unit::BytesPerSecond => ASSUMED_FOR_AMOUNTS,
+            Unit::Ns | Unit::NsPerSecond | Unit::Share => ASSUMED_FOR_TIMES,
+        };
+        estimate.assumed = (between_runs * whole.value).powi(2);
         let slices: Vec<Option<f64>> = slices.iter().map(|slice| known(key, slice.as_ref()?)).collect();
         let mut values: Vec<f64> = slices.iter().flatten().copied().collect();
         if values.len() < LEAST_SLICES {
@@ -165,7 +171,7 @@ mod tests {
         let mut hiccup = usual;
         hiccup[3] = 200.0;
         let differs = |after: Estimate| after.value - 11.5 > margin(&run(usual), &after, 0.05).unwrap();
-        assert!(!differs(run(hiccup)) && differs(run(usual.map(|value| 1.5 * value))));
+        assert!(!differs(run(hiccup)) && differs(run(usual.map(|value| 2.0 * value))));
     }
 
     #[test]
