@@ -1,6 +1,6 @@
 use std::fs;
 
-use gcprobe_tests::{Gcprobe, Report, Ruby, source};
+use gcprobe_tests::{Gcprobe, Report, Ruby, Running, source};
 
 use crate::{objects, other_rubies};
 
@@ -15,7 +15,7 @@ fn assert_line(row: &Report, comment: &str) {
 fn check_frames(ruby: &Ruby, options: &[&str]) {
     let workload = source("ruby/blame.rb");
     let words = ruby.words(&[options, &[workload.to_str().unwrap()]].concat());
-    let report = Gcprobe::launch(&["--frequency", "499", "--budget", "30%"], &words);
+    let report = Gcprobe::launch(&["--frequency", "499", "--exact"], &words);
     eprintln!("{ruby:?} {options:?}");
     let total = |name| report.row("/cpu/methods", name).number("/total") / report.number("/cpu/samples");
     // On the main thread, on another, and in a fiber.
@@ -33,9 +33,18 @@ fn check_frames(ruby: &Ruby, options: &[&str]) {
     assert_line(&site, "makes points");
     let points = report.row("/allocations/types", "Point");
     assert!(site.number("/share") > 0.5 && points.number("/share") > 0.5, "{} {}", *site, *points);
-    // Nearly all objects are points, of 40 bytes each.
+}
+
+#[test]
+fn allocation_in_rare_windows_adds_up_to_rubys_own_count() {
+    let mut workload = Running::ready(&Ruby::system().workload("steady", &["2", "0"]));
+    let probe = Gcprobe::attach(workload.pid(), &[]);
+    workload.round();
+    let report = probe.interrupt();
+    // Each slot of this Ruby has 40 bytes.
     let ratio = report.number("/allocations/bytes") / (40.0 * objects(&report, "allocated"));
-    assert!((0.8..1.3).contains(&ratio), "{ratio}");
+    assert!((0.99..1.01).contains(&ratio), "{ratio}");
+    assert_eq!(report["allocations"]["types"][0]["name"], "String", "{}", report["allocations"]["types"]);
 }
 
 #[test]

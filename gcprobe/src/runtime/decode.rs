@@ -82,8 +82,12 @@ impl Output {
 
     /// For a collection that no code of the program set off. `name` says what did.
     pub fn blame(&mut self, name: &str, time_ns: u64) {
+        self.charge(name, Purpose::Trigger { pause_ns: None }, 1.0, time_ns);
+    }
+
+    /// To a stack that is only a name.
+    pub fn charge(&mut self, name: &str, purpose: Purpose, weight: f64, time_ns: u64) {
         let stack = Arc::new(Stack { frames: vec![Frame::native(name.into())], ..Stack::default() });
-        let purpose = Purpose::Trigger { pause_ns: None };
-        self.push(Event::Stack(StackSeen { purpose, stack, time_ns, thread: 0, weight: 1.0 }));
+        self.push(Event::Stack(StackSeen { purpose, stack, time_ns, thread: 0, weight }));
     }
 }

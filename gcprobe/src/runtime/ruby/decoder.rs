@@ -99,7 +99,7 @@ impl RubyDecoder {
         self.state = State::Running(objspace.into());
         self.count_objects_now(output);
         // Those of the VM's own start are no sign of what the program will allocate.
-        self.allocations.unexplained = 0;
+        self.allocations.restart(monotonic_ns());
         self.cycles.flags = self.subject.process.read(anchor.flags).ok().map(Flags);
         probes
     }
@@ -177,7 +177,7 @@ impl Decoder for RubyDecoder {
         self.snapshots.tick();
         if !matches!(self.state, State::Unseen | State::Starting) {
             self.count_objects_now(output);
-            self.allocations.tick(output);
+            self.allocations.tick(monotonic_ns(), output);
             return Vec::new();
         }
         self.memory.begin(monotonic_ns());
@@ -222,7 +222,7 @@ impl Decoder for RubyDecoder {
             VM_ENDS => {
                 let stat = objspace.table(&mut self.calls, STAT, &seen.copies, None);
                 self.count_objects(stat, time_ns, output);
-                self.allocations.flush(output);
+                self.allocations.flush(time_ns, output);
                 // Later writes to the watched byte are the allocator's.
                 self.state = State::Over;
             }
@@ -233,7 +233,7 @@ impl Decoder for RubyDecoder {
     fn flush(&mut self, output: &mut Output) {
         self.cycles.flush(&mut output.events);
         self.count_objects_now(output);
-        self.allocations.flush(output);
+        self.allocations.flush(monotonic_ns(), output);
         if matches!(self.state, State::Starting) && !self.subject.process.is_gone() {
             output.push(Event::Note(
                 "No running Ruby VM with the default collector was found, so its pauses and frames were not \

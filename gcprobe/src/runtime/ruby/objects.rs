@@ -10,7 +10,7 @@ const UNPROTECTED: &str = "rb_wb_unprotected_newobj_of";
 /// These lie in the collector's own file, and take their slots directly. Before 3.3 the last calls the second.
 const WRAPPERS: [&str; 3] =
     ["rb_data_object_wrap", "rb_data_typed_object_wrap", "rb_data_typed_object_zalloc"];
-const SMALLEST_SLOT: u64 = 40;
+pub const SMALLEST_SLOT: u64 = 40;
 const LARGEST_SLOT: u64 = 640;
 const T_IMEMO: u64 = 0x1a;
 
