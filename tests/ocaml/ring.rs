@@ -52,6 +52,7 @@ fn ring_name(name: &str) -> String {
         "major_gc/final_update_first" => "finalise_update_first",
         "major_gc/final_update_last" => "finalise_update_last",
         "major_gc/stw" | "major_gc/cycle_domains" | "major_gc/phase_change" => return name.replace('/', "_"),
+        name if name.starts_with("compact") => &name.replacen("compact", "compaction", 1),
         name => name,
     };
     name.replace("minor_gc", "minor").replace("major_gc", "major").replace('/', "_")
