@@ -1,6 +1,6 @@
 //! What user space tells the eBPF programs, and the counters that both sides share.
 
-use core::sync::atomic::{AtomicI64, AtomicU64};
+use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -113,7 +113,6 @@ pub struct Control {
     pub hooks_spent_ns: AtomicU64,
     /// The return probe's part of a site's price.
     pub return_price_ns: AtomicU64,
-    pub lost_samples: AtomicU64,
     /// The kernel address at which a timer fires if it ran out while being restarted, and the lead by which
     /// the samples of [`Site::SWITCHING`] have elected it.
     pub switch_in_address: AtomicU64,
@@ -127,6 +126,9 @@ pub struct Meter {
     pub recording: AtomicU64,
     pub sample_weight_ns: AtomicU64,
     pub lost_hits: AtomicU64,
+    pub lost_samples: AtomicU64,
+    /// What the process has paid apart from its rationed hooks and allocator calls.
+    pub other_spent_ns: AtomicU64,
     /// Nonzero while the main thread is traced and may be held.
     pub may_hold: AtomicU64,
     /// Once a hold signal is on its way, the flags of the hook that sent it.
@@ -141,6 +143,14 @@ pub struct Meter {
     pub window_scale: AtomicU64,
     pub rationed_spent_ns: AtomicU64,
     pub operations: [OperationMeter; MAX_OPERATIONS],
+}
+
+impl Meter {
+    /// All that the probes have cost the process.
+    pub fn spent_ns(&self) -> u64 {
+        let calls = self.operations.iter().map(|operation| &operation.spent_ns);
+        calls.chain([&self.rationed_spent_ns, &self.other_spent_ns]).map(|ns| ns.load(Relaxed)).sum()
+    }
 }
 
 /// How one kind of stack is thinned. All are weights.

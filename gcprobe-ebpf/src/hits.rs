@@ -40,6 +40,7 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
         }
     } else {
         kernel::add(&control.hooks_spent_ns, site.price_ns.into());
+        kernel::add(&meter.other_spent_ns, site.price_ns.into());
     }
     let holds = site.has(Site::HOLD) || site.has(Site::PACED) && maps::is_half_full();
     // The thread takes the signal only when this program has ended.
@@ -70,7 +71,7 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
     copy_stack(meter, plan, &hit);
     // Without its blocks a hit is still worth having; user space sees that they are missing.
     if !reads::copy_blocks(plan, time_ns) {
-        kernel::add(&control.lost_samples, 1);
+        kernel::add(&meter.lost_samples, 1);
     }
     let flags =
         if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };

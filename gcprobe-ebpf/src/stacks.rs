@@ -7,7 +7,7 @@ use gcprobe_common::{Header, MAX_STACK_PAGES, Meter, PAGE, Sample, StackRule};
 
 use crate::{
     kernel,
-    maps::{self, CONFIG, CONTROL, EVENTS, METERS, PLAN_TABLE},
+    maps::{self, CONFIG, EVENTS, METERS, PLAN_TABLE},
     reads,
     registers_x86_64::Registers,
 };
@@ -63,8 +63,8 @@ pub fn copy(occasion: &Occasion) -> bool {
         }
         .is_some()
     };
-    if !written && let Some(control) = CONTROL.get(0) {
-        kernel::add(&control.lost_samples, 1);
+    if !written {
+        kernel::add(&meter.lost_samples, 1);
     }
     written
 }

@@ -15,7 +15,7 @@ use super::{
     accounts::{Accounts, Balances},
     links,
     timed::TimedProcess,
-    worker::{Duties, Worker},
+    worker::{Duties, IDLE, Worker},
 };
 use crate::{event::Event, runtime::Allocator, target::Process};
 
@@ -130,7 +130,7 @@ impl Duties for State {
         if self.burst.is_none() && !self.lingering && self.balances().burst >= self.next_burst_ns {
             self.start_burst();
         }
-        TICK
+        if self.processes.is_empty() && !self.lingering { IDLE } else { TICK }
     }
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
@@ -162,6 +162,9 @@ impl State {
         if self.lingering {
             // The breakpoints stay for about half of the time that closing takes.
             self.charge(elapsed / 2);
+            let sampled = || self.processes.iter().filter(|(_, process)| process.wants_bursts());
+            let count = sampled().count() as u32;
+            sampled().for_each(|(&slot, _)| self.kernel.bill(slot, elapsed / 2 / count));
             self.lingering = links::are_closing();
         }
         let other_costs_ns = self.spending.before_allocator_ns();
@@ -201,6 +204,7 @@ impl State {
         self.processes.entry(slot).and_modify(TimedProcess::start_burst);
         // Writing breakpoints holds the target's memory lock and interrupts its CPUs, as does lifting them.
         self.charge(start.elapsed());
+        self.kernel.bill(slot, start.elapsed());
         (self.burst, self.last_served) = (Some((slot, start)), slot);
         self.next_burst_ns =
             self.accounts.as_ref().map_or(0, |accounts| accounts.next_burst(fastrand::f64()));

@@ -163,6 +163,11 @@ impl Kernel {
         &self.meters[usize::from(slot) % SLOTS]
     }
 
+    /// Books a cost that no eBPF program has counted to the process that paid it.
+    pub(super) fn bill(&self, slot: u16, cost: Duration) {
+        self.meter(slot).other_spent_ns.fetch_add(cost.as_nanos() as u64, Relaxed);
+    }
+
     pub fn check_sampling(&self) -> io::Result<()> {
         perf::cpu_clock(std::process::id() as i32, 1 << 32, Site::default(), self.programs.cpu_sample.as_fd())
             .map(drop)

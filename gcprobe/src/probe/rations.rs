@@ -17,7 +17,7 @@ use gcprobe_common::StackRule;
 use super::{
     Kernel, Links, Spending,
     hooks::Batch,
-    worker::{Duties, Worker},
+    worker::{Duties, IDLE, Worker},
 };
 
 const TICK: Duration = Duration::from_millis(50);
@@ -130,7 +130,8 @@ impl Duties for State {
             None if is_due => self.start_window(),
             _ => {}
         }
-        self.changes.map_or(TICK, |due| due.saturating_duration_since(Instant::now()).min(TICK))
+        let steady = if self.processes.is_empty() { IDLE } else { TICK };
+        self.changes.map_or(steady, |due| due.saturating_duration_since(Instant::now()).min(TICK))
     }
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
@@ -214,9 +215,11 @@ impl State {
         let length_s = (self.share * FRAME_S).max(SHORTEST_WINDOW_S) * (0.5 + fastrand::f64());
         self.scale = 1.0 / self.share + std::mem::take(&mut self.overdue_s) / length_s;
         let start = Instant::now();
-        for process in self.processes.values_mut() {
+        for (&slot, process) in &mut self.processes {
+            let start = Instant::now();
             // This fails when the process has just ended.
             let _ = process.batches.iter().try_for_each(|batch| batch.link(&self.kernel, &mut process.links));
+            self.kernel.bill(slot, start.elapsed());
         }
         // Writing breakpoints holds the target's memory lock and interrupts its CPUs, as does lifting them.
         self.deposit(-start.elapsed().as_secs_f64());

@@ -16,7 +16,7 @@ use super::{
     duty::{AFTERGLOW, Duty, Load, SamplingPolicy, WINDOW},
     perf,
     sampling_prices::SamplingPrices,
-    worker::{Duties, Worker},
+    worker::{Duties, IDLE, Worker},
 };
 use crate::{event::Event, target::Process};
 
@@ -63,7 +63,7 @@ impl Sampler {
         self.0.ask(move |state| {
             let Some(mut sampled) = state.processes.remove(&slot) else { return Vec::new() };
             let usage = sampled.usage();
-            state.charge(usage);
+            state.charge(slot, usage);
             let own_share = 1.0 - state.cost_seconds / state.cpu_seconds.max(f64::MIN_POSITIVE);
             let duration_ns = (sampled.cpu_while_watched.as_nanos() as f64 * own_share) as u64;
             let mut events = vec![Event::CpuTime { duration_ns }];
@@ -103,7 +103,7 @@ impl Duties for State {
     fn step(&mut self) -> Duration {
         if self.processes.is_empty() {
             self.reviewed = Instant::now();
-            return SLOWEST_REVIEW;
+            return IDLE;
         }
         if self.reviewed.elapsed() >= self.review_interval || self.until_change().is_zero() {
             self.review();
@@ -165,14 +165,14 @@ impl State {
     fn review(&mut self) {
         let start = Instant::now();
         let elapsed = start - std::mem::replace(&mut self.reviewed, start);
-        let usage =
-            self.processes.values_mut().map(SampledProcess::usage).fold(Load::default(), |all, one| Load {
+        let usages: Vec<_> = self.processes.iter_mut().map(|(&slot, process)| (slot, process.usage())).collect();
+        let usage = usages.iter().fold(Load::default(), |all, (_, one)| Load {
                 cpu_seconds: all.cpu_seconds + one.cpu_seconds,
                 switches: all.switches + one.switches,
             });
         // Reading thousands of threads' counts takes time of its own.
         self.review_interval = (self.review_interval * 2).min(SLOWEST_REVIEW).max(start.elapsed() * 100);
-        self.charge(usage);
+        usages.into_iter().for_each(|(slot, usage)| self.charge(slot, usage));
         let fresh = 1.0 - (-elapsed.as_secs_f64()).exp();
         let blend = |old: f64, amount: f64| old + fresh * (amount / elapsed.as_secs_f64().max(1e-9) - old);
         self.load = Load {
@@ -183,7 +183,7 @@ impl State {
     }
 
     /// `usage` is a whole amount, so its cost is in seconds.
-    fn charge(&mut self, usage: Load) {
+    fn charge(&mut self, slot: u16, usage: Load) {
         // Measured on first need, to keep it off the way to attaching.
         let prices = *self.prices.get_or_insert_with(|| {
             let prices = SamplingPrices::measure(&self.kernel);
@@ -199,6 +199,7 @@ impl State {
         self.cpu_seconds += usage.cpu_seconds;
         self.cost_seconds += seconds;
         self.spending.add_prior((seconds * 1e9) as u64);
+        self.kernel.bill(slot, Duration::from_nanos((seconds * 1e9) as u64));
     }
 }
 

@@ -14,6 +14,9 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
+/// The wait of a thread that has no process to look after; a request ends it.
+pub const IDLE: Duration = Duration::from_secs(3600);
+
 pub trait Duties: Send + 'static {
     /// Whether the thread must run at once when it wakes, also on a busy machine.
     const URGENT: bool = false;

@@ -215,6 +215,7 @@ impl Session {
             (std::mem::replace(&mut self.ticked, Instant::now()).elapsed(), self.programs.len());
         for program in self.programs.values_mut() {
             program.plan(&mut self.instruments);
+            program.tell_losses(&mut self.instruments);
             self.instruments
                 .kernel
                 .allow_more_stacks(program.slot, elapsed.div_f64((programs as f64).sqrt()));
@@ -253,7 +254,7 @@ impl Session {
     pub fn finish(mut self, measured: Duration) -> Result<(Report, Result<()>)> {
         self.instruments.spending.add_prior(self.instruments.kernel.control().hooks_spent_ns.load(Relaxed));
         let probe = Probe::from(self.announce(measured));
-        let Instruments { kernel, stacks, mut stream, .. } = self.instruments;
+        let Instruments { stacks, mut stream, .. } = self.instruments;
         if self.children_held > (measured / 50).max(NOTABLE_HOLD) {
             stream.add_note(format!(
                 "Child processes were held for {:.1} s in all while their probes were placed, which the probe cost \
@@ -262,7 +263,6 @@ impl Session {
             ));
         }
         stacks.finish()?.for_each(|(key, event)| stream.add(key, event));
-        stream.add(ProcessKey(0), Event::Lost(kernel.control().lost_samples.load(Relaxed)));
         let (profile, outcome) = stream.finish();
         Ok((profile.report(measured.as_nanos() as u64, probe), outcome))
     }

@@ -36,6 +36,7 @@ pub struct Program {
     pub allocators_used: u64,
     /// As of the last hit that was decoded.
     pub lost_hits: u32,
+    losses_told: u64,
     since: Instant,
     surveys: HashMap<BinaryId, Arc<Survey>>,
     /// `None` once the probes have been lifted for good.
@@ -59,6 +60,7 @@ impl Program {
             has_made_calls: false,
             allocators_used: 0,
             lost_hits: 0,
+            losses_told: 0,
             since: Instant::now(),
             surveys: HashMap::new(),
             hooks: Some(hooks),
@@ -225,10 +227,16 @@ impl Program {
         if let Err(error) = result
             && !self.process.is_gone()
         {
-            instruments
-                .stream
-                .add_note(format!("Part of {} was not measured: {error:#}.", self.process.command()));
+            let note = format!("Part of {} was not measured: {error:#}.", self.process.command());
+            instruments.stream.add(self.key, Event::Note(note));
         }
+    }
+
+    pub(super) fn tell_losses(&mut self, instruments: &mut Instruments) {
+        let meter = instruments.kernel.meter(self.slot);
+        let losses = meter.lost_hits.load(Relaxed) + meter.lost_samples.load(Relaxed);
+        let new = losses.saturating_sub(std::mem::replace(&mut self.losses_told, losses));
+        instruments.stream.add_all(self.key, (new > 0).then_some(Event::Lost(new)));
     }
 
     pub(super) fn lift_probes(&mut self, instruments: &mut Instruments) -> Result<()> {
@@ -253,7 +261,8 @@ impl Program {
 
     /// Call this when its last records have been drained.
     pub(super) fn finish(mut self, instruments: &mut Instruments) {
-        let mut events = vec![Event::Lost(instruments.kernel.meter(self.slot).lost_hits.load(Relaxed))];
+        self.tell_losses(instruments);
+        let mut events = Vec::new();
         if let Some((mut decoder, _)) = self.decoder.take() {
             let mut output = Output::default();
             decoder.flush(&mut output);

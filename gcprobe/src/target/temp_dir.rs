@@ -60,8 +60,9 @@ impl TempDir {
         Ok(())
     }
 
+    /// As the target's user, who needs no capability for it.
     pub fn remove(&self, name: &str) -> io::Result<()> {
-        Ok(unlinkat(&self.directory, name, AtFlags::empty())?)
+        self.owner.act(|| Ok(unlinkat(&self.directory, name, AtFlags::empty())?))
     }
 }
 
