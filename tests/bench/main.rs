@@ -1,6 +1,7 @@
 //! Measures gcprobe beside its peers, in one run. Arguments choose benchmarks by name.
 
 mod allocator;
+mod daemon;
 mod figures;
 mod jvm;
 mod ocaml;
@@ -28,6 +29,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("ruby", ruby::usual),
     ("ruby-gc-bound", ruby::gc_bound),
     ("build", ruby::build),
+    ("daemon-idle", daemon::idle),
+    ("daemon-jvms", daemon::many_jvms),
+    ("daemon-churn", daemon::short_lived),
 ];
 
 fn main() -> ExitCode {

@@ -18,6 +18,11 @@ pub fn cache_directory() -> PathBuf {
     env::var_os("GCPROBE_DEV_CACHE").map_or_else(default, PathBuf::from)
 }
 
+/// The path of a program whose package `cargo xtask` unpacks instead of installing.
+pub fn unpacked(package: &str, program: &str) -> PathBuf {
+    cache_directory().join(package).join("usr/bin").join(program)
+}
+
 /// The path of a library that the distribution installs.
 pub fn library(name: &str) -> PathBuf {
     let path = Path::new("/usr/lib/x86_64-linux-gnu").join(name);

@@ -4,6 +4,7 @@
 
 mod browser;
 mod builds;
+mod daemon;
 mod gcprobe;
 mod ocaml;
 mod process;
@@ -12,7 +13,8 @@ mod rubies;
 pub mod safepoint_log;
 
 pub use browser::{Browser, keys};
-pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source};
+pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source, unpacked};
+pub use daemon::{Answer, Daemon, ask};
 pub use gcprobe::{Gcprobe, Report, gcprobe};
 pub use ocaml::{OTHER_OCAMLS, Ocaml};
 pub use process::{Ended, Running, code_of, eventually};

@@ -104,13 +104,14 @@ impl Running {
             .collect()
     }
 
-    pub fn await_error_line(&mut self, start: &str) {
+    pub fn await_error_line(&mut self, start: &str) -> String {
         let mut earlier = Vec::new();
         while earlier.last().is_none_or(|line: &String| !line.starts_with(start)) {
             earlier.push(
                 self.errors.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no {start:?} in {earlier:?}")),
             );
         }
+        earlier.pop().expect("the line")
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -130,7 +131,11 @@ impl Running {
     }
 
     pub fn peak_megabytes(&self) -> f64 {
-        self.status("VmHWM").trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
+        self.megabytes("VmHWM")
+    }
+
+    pub fn megabytes(&self, name: &str) -> f64 {
+        self.status(name).trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
     }
 
     pub fn cpu_ns(&self) -> f64 {

@@ -1,8 +1,9 @@
 //! Installs the distribution's packages.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
 use anyhow::{Context, Result};
+use gcprobe_tests::cache_directory;
 
 use crate::commands::{Run, as_root};
 
@@ -27,6 +28,21 @@ pub fn install_missing(packages: &[&str]) -> Result<()> {
         .args(missing)
         .run()
         .with_context(|| format!("cannot install {names}; add an apt source that has them"))
+}
+
+/// Unpacks a package into the cache, with those that it needs and the machine lacks, and installs none.
+pub fn unpack(package: &str) -> Result<()> {
+    let tree = cache_directory().join(package);
+    let downloads = tree.join("downloads");
+    fs::create_dir_all(downloads.join("partial"))?;
+    apt_get()?.arg("update").run()?;
+    apt_get()?
+        .args(["install", "--yes", "--download-only", "--reinstall", "--no-install-recommends", package])
+        .arg(format!("-oDir::Cache::Archives={}", downloads.display()))
+        .run()?;
+    let files = fs::read_dir(downloads)?.flatten().map(|entry| entry.path());
+    let mut packages = files.filter(|path| path.extension().is_some_and(|extension| extension == "deb"));
+    packages.try_for_each(|path| Command::new("dpkg-deb").arg("--extract").args([&path, &tree]).run())
 }
 
 fn apt_get() -> Result<Command> {

@@ -6,7 +6,9 @@ mod commands;
 mod conda;
 mod ebpf;
 mod ebpf_toolchain;
+mod guest;
 mod lint;
+mod package;
 mod run;
 mod runtimes;
 mod test;
@@ -38,6 +40,10 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Build a .deb and a tarball in target/dist
+    Package,
+    /// Install both packages in a QEMU guest, and try the service under systemd; takes minutes
+    Guest,
     /// Check the formatting, and run clippy on the host and eBPF code
     Lint,
     /// Rebuild the checked-in eBPF object from its source
@@ -53,6 +59,8 @@ fn main() -> ExitCode {
         Task::Run { args } => run::run(args),
         Task::Test { args } => test::test(&args),
         Task::Bench { args } => bench::bench(&args),
+        Task::Package => package::package().map(drop),
+        Task::Guest => guest::check(),
         Task::Lint => lint::lint(),
         Task::Ebpf { check: true } => ebpf::check(),
         Task::Ebpf { check: false } => ebpf::regenerate(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby};
+use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby, unpacked};
 
 use crate::{apt, commands::is_on_path, conda};
 
@@ -48,6 +48,10 @@ pub fn install(further_packages: &[&str]) -> Result<OtherVersions> {
         packages.extend(["chromium", "chromium-driver"]);
     }
     apt::install_missing(&packages)?;
+    // Installing it would start a server that listens on every address.
+    if !unpacked("prometheus", "promtool").exists() {
+        apt::unpack("prometheus")?;
+    }
     install_other_versions()
 }
 

@@ -1,7 +1,9 @@
 //! The command line, with one module for each verb.
 
+mod daemon;
 mod diff;
 mod doctor;
+mod manuals;
 mod options;
 mod output;
 mod profile;
@@ -41,6 +43,8 @@ pub fn main() -> ExitCode {
         Some(Verb::Report(options)) => report::run(&options),
         Some(Verb::Diff(options)) => diff::run(&options),
         Some(Verb::Top(options)) => top::run(&options),
+        Some(Verb::Daemon(options)) => daemon::run(&options),
+        Some(Verb::Manuals { share }) => manuals::write(&share),
         None => profile::run(&cli.profile),
     };
     result.map_or_else(

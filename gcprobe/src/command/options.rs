@@ -4,14 +4,16 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
-use super::{diff::DiffOptions, report::ReportOptions, start_when::StartWhen, top::TopOptions};
+use super::{
+    daemon::DaemonOptions, diff::DiffOptions, report::ReportOptions, start_when::StartWhen, top::TopOptions,
+};
 use crate::{
     runtime::Wishes,
     session::{Section, Settings},
     view::{TraceFormat, TsvOptions, View},
 };
 
-const DEFAULT_BUDGET: f64 = 0.01;
+pub const DEFAULT_BUDGET: f64 = 0.01;
 
 /// Tells when memory management stopped a program, for how long, and which code is to blame.
 #[derive(Parser)]
@@ -21,7 +23,7 @@ const DEFAULT_BUDGET: f64 = 0.01;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe top --pid <PID> [OPTIONS]\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe diff [OPTIONS] <BEFORE> <AFTER>\n       gcprobe doctor [--pid <PID>]"
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe top --pid <PID> [OPTIONS]\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe diff [OPTIONS] <BEFORE> <AFTER>\n       gcprobe daemon [--config <FILE>] [--check]\n       gcprobe doctor [--pid <PID>]"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -40,6 +42,11 @@ pub enum Verb {
     Report(ReportOptions),
     /// Show what changed between recordings, and fail a build on a regression
     Diff(DiffOptions),
+    /// Watch the processes that a configuration selects, keep their runs, and serve metrics
+    Daemon(DaemonOptions),
+    /// Write the manual pages and the shells' completions, for packagers
+    #[command(hide = true)]
+    Manuals { share: PathBuf },
     /// Say what works on this kernel and this target, and how to get the rest
     Doctor {
         /// Also look at this process, without touching it
@@ -90,23 +97,7 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub fn collecting(&self, sections: &[Section]) -> Settings {
-        let (gc, allocations) = (sections.contains(&Section::Gc), sections.contains(&Section::Alloc));
-        self.settings(
-            sections.into(),
-            Wishes { pauses: gc, phases: gc, triggers: gc, allocations, ..Wishes::default() },
-        )
-    }
-
-    fn settings(&self, sections: Vec<Section>, wishes: Wishes) -> Settings {
-        Settings {
-            sections,
-            wishes,
-            budget: (!self.exact).then(|| self.budget.unwrap_or(DEFAULT_BUDGET)),
-            frequency: None,
-            budget_outranks_frequency: true,
-            by_address: false,
-            details: false,
-        }
+        Settings::collecting(sections.into(), (!self.exact).then(|| self.budget.unwrap_or(DEFAULT_BUDGET)))
     }
 }
 
@@ -162,10 +153,8 @@ impl TraceOptions {
         let snapshots = if is_tsv { self.tsv.events.clone() } else { Vec::new() };
         let usage = is_tsv && self.tsv.needs_usage();
         let phases = self.format == TraceFormat::Phases;
-        self.run.settings(
-            vec![Section::Gc],
-            Wishes { pauses: true, phases, snapshots, usage, ..Wishes::default() },
-        )
+        let wishes = Wishes { pauses: true, phases, snapshots, usage, ..Wishes::default() };
+        Settings { wishes, ..self.run.collecting(&[Section::Gc]) }
     }
 }
 
@@ -183,7 +172,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// The sign is required, since `0.5` could mean either half a percent or half a core.
-fn parse_budget(text: &str) -> Result<f64, String> {
+pub fn parse_budget(text: &str) -> Result<f64, String> {
     let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     (percent.filter(|percent| (0.01..=10_000.0).contains(percent)).map(|percent| percent / 100.0))
         .ok_or_else(|| "give a percentage of one core from 0.01% to 10000%, with its sign, such as 1%".into())

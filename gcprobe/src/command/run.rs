@@ -30,7 +30,7 @@ use crate::{
     view::{self, Progress},
 };
 
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 const FILE_POLL: Duration = Duration::from_millis(10);
 
 /// Where a verb's results go, opened before the command is started.

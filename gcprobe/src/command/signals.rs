@@ -45,6 +45,12 @@ impl Blocked {
         Ok(Self { set, mask_before })
     }
 
+    /// Takes in one more, even if it is ignored. Call this too before any thread is started.
+    pub fn with(self, signal: Signal) -> Result<Self> {
+        SigSet::from(signal).thread_block()?;
+        Ok(Self { set: self.set | signal, ..self })
+    }
+
     pub fn listen(&self) -> Result<Signals> {
         let queue = SignalFd::with_flags(&self.set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         Ok(Signals { readiness: readiness::of(&queue)?, queue })

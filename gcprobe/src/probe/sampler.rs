@@ -165,11 +165,12 @@ impl State {
     fn review(&mut self) {
         let start = Instant::now();
         let elapsed = start - std::mem::replace(&mut self.reviewed, start);
-        let usages: Vec<_> = self.processes.iter_mut().map(|(&slot, process)| (slot, process.usage())).collect();
+        let usages: Vec<_> =
+            self.processes.iter_mut().map(|(&slot, process)| (slot, process.usage())).collect();
         let usage = usages.iter().fold(Load::default(), |all, (_, one)| Load {
-                cpu_seconds: all.cpu_seconds + one.cpu_seconds,
-                switches: all.switches + one.switches,
-            });
+            cpu_seconds: all.cpu_seconds + one.cpu_seconds,
+            switches: all.switches + one.switches,
+        });
         // Reading thousands of threads' counts takes time of its own.
         self.review_interval = (self.review_interval * 2).min(SLOWEST_REVIEW).max(start.elapsed() * 100);
         usages.into_iter().for_each(|(slot, usage)| self.charge(slot, usage));

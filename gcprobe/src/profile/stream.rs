@@ -20,11 +20,12 @@ pub struct Stream {
     pub profile: Profile,
     listeners: Vec<Box<dyn Listener>>,
     processes: usize,
+    diverted: Option<Vec<(ProcessKey, Event)>>,
 }
 
 impl Stream {
     pub fn new(profile: Profile, listeners: Vec<Box<dyn Listener>>) -> Self {
-        Self { profile, listeners, processes: 0 }
+        Self { profile, listeners, processes: 0, diverted: None }
     }
 
     pub fn add_process(&mut self, identity: Identity) -> ProcessKey {
@@ -34,7 +35,21 @@ impl Stream {
         key
     }
 
+    /// Has events wait for `take_diverted` from now on, and gives the notes so far.
+    pub fn divert(&mut self) -> Vec<Event> {
+        // The first key is also used for what concerns no process.
+        (self.diverted, self.processes) = (Some(Vec::new()), 1);
+        self.profile.notes.drain(..).map(Event::Note).collect()
+    }
+
+    pub fn take_diverted(&mut self) -> Vec<(ProcessKey, Event)> {
+        self.diverted.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     pub fn add(&mut self, key: ProcessKey, event: Event) {
+        if let Some(diverted) = &mut self.diverted {
+            return diverted.push((key, event));
+        }
         self.listeners.iter_mut().for_each(|listener| listener.hear(key, &event));
         self.profile.add(key, event);
     }

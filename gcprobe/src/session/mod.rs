@@ -1,5 +1,6 @@
 //! Ties the parts together for one run: which programs are watched, and where their records go.
 
+mod apart;
 mod family;
 mod program;
 mod records;
@@ -12,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use apart::Apart;
 pub use family::Family;
 use gcprobe_common::SLOTS;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -59,6 +61,22 @@ pub struct Settings {
     pub details: bool,
 }
 
+impl Settings {
+    /// Everything in these sections, and the defaults for the rest.
+    pub fn collecting(sections: Vec<Section>, budget: Option<f64>) -> Self {
+        let (gc, allocations) = (sections.contains(&Section::Gc), sections.contains(&Section::Alloc));
+        Self {
+            sections,
+            wishes: Wishes { pauses: gc, phases: gc, triggers: gc, allocations, ..Wishes::default() },
+            budget,
+            frequency: None,
+            budget_outranks_frequency: true,
+            by_address: false,
+            details: false,
+        }
+    }
+}
+
 pub struct Session {
     ring: EventRing,
     ticked: Instant,
@@ -85,6 +103,13 @@ struct Instruments {
     binaries: Binaries,
     surveys: HashMap<BinaryId, Arc<Survey>>,
     stream: Stream,
+}
+
+impl Instruments {
+    fn close_unused_files(&mut self) {
+        self.surveys.retain(|_, survey| Arc::strong_count(survey) > 1);
+        self.binaries.close_unused();
+    }
 }
 
 impl Session {
@@ -220,7 +245,7 @@ impl Session {
                 .kernel
                 .allow_more_stacks(program.slot, elapsed.div_f64((programs as f64).sqrt()));
         }
-        let Instruments { kernel, calibration, spending, stacks, stream, surveys, binaries, .. } =
+        let Instruments { kernel, calibration, spending, stacks, stream, surveys, .. } =
             &mut self.instruments;
         spending.add_prior(kernel.control().hooks_spent_ns.swap(0, Relaxed));
         if self
@@ -232,10 +257,9 @@ impl Session {
         }
         stacks.tick().for_each(|(key, event)| stream.add(key, event));
         if surveys.len() > MOST_SURVEYS_KEPT {
-            surveys.retain(|_, survey| Arc::strong_count(survey) > 1);
-            binaries.close_unused();
+            self.instruments.close_unused_files();
         }
-        stream.tick()
+        self.instruments.stream.tick()
     }
 
     /// Tells the listeners how far the run has come.

@@ -94,9 +94,14 @@ impl Stacks {
 
     /// Waits until the lookups so far are done.
     pub fn settle(&self) {
+        let _ = self.fence().recv_timeout(SETTLING_PATIENCE);
+    }
+
+    /// Disconnects when the work so far is done.
+    pub fn fence(&self) -> Receiver<()> {
         let (done, waiting) = mpsc::channel();
         self.send(Work::Settle(done));
-        let _ = waiting.recv_timeout(SETTLING_PATIENCE);
+        waiting
     }
 
     pub fn end(&self, slot: u16) {

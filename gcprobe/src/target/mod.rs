@@ -1,10 +1,12 @@
 //! The processes being profiled: identity, memory, files and launching. All of it is untrusted.
 
+pub mod candidate;
 mod clock;
 mod counter_x86_64;
 pub mod credentials;
 pub mod descendants;
 pub mod launch;
+pub mod news;
 mod process;
 mod temp_dir;
 pub mod tracer;

@@ -24,11 +24,12 @@ pub use progress::{Progress, is_in_background};
 pub use top::Screen;
 pub use trace::{TraceFormat, Tracing};
 pub use tsv::TsvOptions;
-pub use words::{describe_runtime, printable};
+pub use words::{count, describe_runtime, duration, percent, printable};
 
 use crate::profile::{Details, Report, StackKind, Stacks, Unit};
 
 pub const DEFAULT_TOP: u32 = 10;
+pub const COLOURS: &str = include_str!("colours.css");
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {

@@ -1,0 +1,118 @@
+//! Installs the packages in a Debian guest under QEMU, and tries the service under its systemd.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use gcprobe_tests::{Jdk, Scratch, cache_directory, unpacked};
+
+use crate::{
+    apt,
+    commands::{Run, as_root, is_on_path},
+    package::package,
+    runtimes,
+    workspace::root,
+};
+
+const QEMU: &str = "qemu-system-x86_64";
+const QEMU_PACKAGE: &str = "qemu-system-x86";
+const GUEST_PACKAGES: &str = "systemd-sysv,udev,dbus,curl,default-jre-headless,linux-image-cloud-amd64";
+const BOOT_OPTIONS: &str = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off \
+    systemd.run=\"/bin/sh -c 'mount /dev/vdb /mnt && bash /mnt/check.sh >/dev/ttyS1 2>&1'\" \
+    systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force";
+const PASSED: &str = "every check has passed";
+
+pub fn check() -> Result<()> {
+    runtimes::install(&["e2fsprogs", "mmdebstrap"])?;
+    let (packages, home) = (package()?, cache_directory().join("guest"));
+    fs::create_dir_all(&home)?;
+    make_system(&home)?;
+
+    let (payload, scratch) = (Scratch::default(), Scratch::default());
+    payload.java(&Jdk::system(), "Garbage", &[]);
+    payload.compile("native/counted.c", &[]);
+    let files = [packages.deb, packages.tarball, root().join("xtask/guest/check.sh")];
+    Command::new("cp").args(files).arg(payload.path("")).run()?;
+    make_disk(Command::new("env"), Path::new(&payload.path("")), Path::new(&scratch.path("disk")), "128M")?;
+
+    let transcript = home.join("transcript");
+    eprintln!("xtask: booting the guest, which writes to {}", transcript.display());
+    qemu()?
+        .args([
+            "-accel",
+            "tcg",
+            "-m",
+            "1536",
+            "-smp",
+            "2",
+            "-nodefaults",
+            "-nic",
+            "none",
+            "-display",
+            "none",
+            "-no-reboot",
+        ])
+        .args(["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", BOOT_OPTIONS])
+        .args(["-drive", "file=system.img,format=raw,if=virtio,snapshot=on"])
+        .args(["-drive", &format!("file={},format=raw,if=virtio", scratch.path("disk"))])
+        .args(["-serial", "file:console", "-serial", "file:transcript"])
+        .current_dir(&home)
+        .run()?;
+    let transcript = String::from_utf8_lossy(&fs::read(transcript)?).into_owned();
+    print!("{transcript}");
+    ensure!(transcript.contains(PASSED), "a check has failed; see also {}", home.join("console").display());
+    Ok(())
+}
+
+/// Of this machine's release, whose C library the packages are built against.
+fn make_system(home: &Path) -> Result<()> {
+    let (tree, image) = (home.join("root"), home.join("system.img"));
+    if home.join("vmlinuz").exists() {
+        return Ok(());
+    }
+    let description = fs::read_to_string("/etc/os-release")?;
+    let release = description.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
+    let release =
+        release.filter(|_| description.contains("\nID=debian")).context("this task needs Debian")?;
+    as_root()?.args(["rm", "-rf", "--one-file-system"]).arg(&tree).run()?;
+    as_root()?
+        .args(["mmdebstrap", "--variant=essential", "--include", GUEST_PACKAGES, release])
+        .arg(&tree)
+        .run()?;
+    make_disk(as_root()?, &tree, &image, "1500M")?;
+    for name in ["initrd.img", "vmlinuz"] {
+        as_root()?.args(["install", "--mode=644"]).args([tree.join(name), home.join(name)]).run()?;
+    }
+    as_root()?.args(["rm", "-rf", "--one-file-system"]).arg(tree).run()
+}
+
+fn make_disk(mut env: Command, contents: &Path, image: &Path, size: &str) -> Result<()> {
+    env.args(["/sbin/mke2fs", "-qF", "-t", "ext4", "-d"]).args([contents, image]).arg(size).run()
+}
+
+/// With a limit on its time. Where it is not installed it is unpacked, as installing can remove other QEMU tools.
+fn qemu() -> Result<Command> {
+    let mut command = Command::new("timeout");
+    command.args(["--foreground", "30m"]);
+    if is_on_path(QEMU) {
+        command.arg(QEMU);
+        return Ok(command);
+    }
+    let tree = cache_directory().join(QEMU_PACKAGE);
+    let within = |path: &str| -> PathBuf { tree.join(path) };
+    if !unpacked(QEMU_PACKAGE, QEMU).exists() {
+        apt::unpack(QEMU_PACKAGE)?;
+    }
+    let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(within);
+    command
+        .env("QEMU_MODULE_DIR", libraries[0].join("qemu"))
+        .env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
+    command.arg(unpacked(QEMU_PACKAGE, QEMU));
+    for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+        command.arg("-L").arg(within(firmware));
+    }
+    Ok(command)
+}
