@@ -9,6 +9,7 @@ mod peers;
 mod recordings;
 mod ruby;
 mod stretch;
+mod tune;
 mod twins;
 mod views;
 
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("daemon-idle", daemon::idle),
     ("daemon-jvms", daemon::many_jvms),
     ("daemon-churn", daemon::short_lived),
+    ("tune", tune::filling_maps),
 ];
 
 fn main() -> ExitCode {

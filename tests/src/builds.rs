@@ -77,10 +77,11 @@ impl Scratch {
         output
     }
 
-    /// Compiles `jvm/CLASS.java`, and returns the words that run it.
+    /// Compiles `CLASS` of the JVM's workloads, or `FOLDER/CLASS`, and returns the words that run it.
     pub fn java(&self, jdk: &Jdk, class: &str, options: &[&str]) -> Vec<String> {
+        let (folder, class) = class.split_once('/').unwrap_or(("jvm", class));
         if !Path::new(&self.path(&format!("{class}.class"))).exists() {
-            let source = source(&format!("jvm/{class}.java"));
+            let source = source(&format!("{folder}/{class}.java"));
             run(Command::new(jdk.tool("javac"))
                 .args(["-J-XX:TieredStopAtLevel=1", "-d", &self.path("")])
                 .arg(source));

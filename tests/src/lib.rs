@@ -11,6 +11,7 @@ mod process;
 mod recorded;
 mod rubies;
 pub mod safepoint_log;
+pub mod tuning;
 
 pub use browser::{Browser, keys};
 pub use builds::{Jdk, OTHER_JDKS, Scratch, cache_directory, library, source, unpacked};

@@ -14,6 +14,7 @@ mod signals;
 mod start_when;
 mod top;
 mod trace;
+mod tune;
 
 use std::{
     io::{self, Write},
@@ -45,6 +46,7 @@ pub fn main() -> ExitCode {
         Some(Verb::Top(options)) => top::run(&options),
         Some(Verb::Daemon(options)) => daemon::run(&options),
         Some(Verb::Manuals { share }) => manuals::write(&share),
+        Some(Verb::Tune(options)) => tune::run(&options),
         None => profile::run(&cli.profile),
     };
     result.map_or_else(

@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 
 use super::{
     daemon::DaemonOptions, diff::DiffOptions, report::ReportOptions, start_when::StartWhen, top::TopOptions,
+    tune::TuneOptions,
 };
 use crate::{
     runtime::Wishes,
@@ -23,7 +24,7 @@ pub const DEFAULT_BUDGET: f64 = 0.01;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe top --pid <PID> [OPTIONS]\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe diff [OPTIONS] <BEFORE> <AFTER>\n       gcprobe daemon [--config <FILE>] [--check]\n       gcprobe doctor [--pid <PID>]"
+    override_usage = "gcprobe --pid <PID> [OPTIONS]\n       gcprobe [OPTIONS] -- <CMD>...\n       gcprobe trace [OPTIONS] (--pid <PID> | -- <CMD>...)\n       gcprobe top --pid <PID> [OPTIONS]\n       gcprobe report [OPTIONS] <RECORDING>\n       gcprobe diff [OPTIONS] <BEFORE> <AFTER>\n       gcprobe tune --rules <FILE> (--pid <PID> | -- <CMD>...)\n       gcprobe daemon [--config <FILE>] [--check]\n       gcprobe doctor [--pid <PID>]"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -47,6 +48,8 @@ pub enum Verb {
     /// Write the manual pages and the shells' completions, for packagers
     #[command(hide = true)]
     Manuals { share: PathBuf },
+    /// Sample, change a knob, measure again, and keep or revert the change
+    Tune(TuneOptions),
     /// Say what works on this kernel and this target, and how to get the rest
     Doctor {
         /// Also look at this process, without touching it

@@ -51,8 +51,13 @@ impl Blocked {
         Ok(Self { set: self.set | signal, ..self })
     }
 
+    /// Reading it never waits.
+    pub fn queue(&self) -> Result<SignalFd> {
+        Ok(SignalFd::with_flags(&self.set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)
+    }
+
     pub fn listen(&self) -> Result<Signals> {
-        let queue = SignalFd::with_flags(&self.set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let queue = self.queue()?;
         Ok(Signals { readiness: readiness::of(&queue)?, queue })
     }
 }

@@ -1,5 +1,6 @@
 //! What changed between two recordings or two sets of them, and whether it is more than noise.
 
+mod difference;
 mod figures;
 mod key;
 mod noise;
@@ -8,6 +9,7 @@ mod side;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use difference::Difference;
 pub use key::{Key, Table, Unit};
 pub use rule::{Outcome, Rule, Ruling};
 use serde::Serialize;
@@ -64,17 +66,23 @@ pub enum Verdict {
     TooLittleData,
 }
 
+impl Verdict {
+    fn of(interval: Option<(f64, f64)>) -> Self {
+        match interval {
+            None => Self::TooLittleData,
+            Some((low, _)) if low > 0.0 => Self::Higher,
+            Some((_, high)) if high < 0.0 => Self::Lower,
+            Some(_) => Self::WithinNoise,
+        }
+    }
+}
+
 impl Change {
     fn new(key: &Key, before: &Estimate, after: &Estimate, risk: f64) -> Self {
         let difference = after.value - before.value;
         let margin = noise::margin(before, after, risk);
         let interval = margin.map(|margin| ((difference - margin).max(-before.value), difference + margin));
-        let verdict = match interval {
-            None => Verdict::TooLittleData,
-            Some((low, _)) if low > 0.0 => Verdict::Higher,
-            Some((_, high)) if high < 0.0 => Verdict::Lower,
-            Some(_) => Verdict::WithinNoise,
-        };
+        let verdict = Verdict::of(interval);
         Self {
             key: key.clone(),
             unit: key.unit(),

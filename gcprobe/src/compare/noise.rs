@@ -49,11 +49,21 @@ impl Estimate {
     pub fn of_runs(key: &Key, runs: &[Figure]) -> Self {
         let values: Vec<f64> = runs.iter().filter_map(|run| known(key, run)).collect();
         Self {
-            value: if values.is_empty() { 0.0 } else { values.iter().mean() },
             evidence: runs.iter().map(|run| run.evidence.unwrap_or(f64::INFINITY)).sum(),
             is_amount: key.unit() != Unit::Ns,
-            measured: (values.len() > 1).then(|| error(&values)),
             least: runs.iter().map(|run| run.grain.powi(2)).mean() / runs.len() as f64,
+            ..Self::of_values(&values)
+        }
+    }
+
+    /// The mean of readings that are no figure of a report.
+    pub fn of_values(values: &[f64]) -> Self {
+        Self {
+            value: if values.is_empty() { 0.0 } else { values.mean() },
+            evidence: f64::INFINITY,
+            is_amount: true,
+            measured: (values.len() > 1).then(|| error(values)),
+            least: 0.0,
             assumed: 0.0,
             course: Vec::new(),
         }

@@ -16,6 +16,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 pub use decode::{Decoder, Lookup, Observation, Output, Subject, Wishes};
 use gcprobe_common::Sample;
+pub use jvm::control as jvm_control;
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
 pub use plan::{Hook, Probe, TimedFunction, Watch};
 pub use walk::{Caller, CopiedStack, Copies, Interpreted, Position, Role, StackCopy};

@@ -234,7 +234,7 @@ impl Session {
     }
 
     /// Says whether the listeners want the run to go on.
-    fn tick(&mut self) -> bool {
+    pub fn tick(&mut self) -> bool {
         self.drain();
         let (elapsed, programs) =
             (std::mem::replace(&mut self.ticked, Instant::now()).elapsed(), self.programs.len());

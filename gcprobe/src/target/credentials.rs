@@ -1,6 +1,6 @@
 //! Acting with an ordinary user's rights instead of root's.
 
-use std::{env, ffi::CString, io, thread};
+use std::{env, ffi::CString, io, process::Command, thread};
 
 use anyhow::{Context, Result};
 use nix::unistd::{self, User};
@@ -49,6 +49,12 @@ pub struct Invoker {
 }
 
 impl Invoker {
+    pub(super) fn set_environment(&self, command: &mut Command) {
+        if let Some(account) = &self.account {
+            command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+        }
+    }
+
     /// `None` when gcprobe was not started through sudo by an ordinary user.
     pub fn find() -> Result<Option<Self>> {
         let Some(uid) = id_from("SUDO_UID")?.filter(|&uid| uid != 0 && unistd::geteuid().is_root()) else {

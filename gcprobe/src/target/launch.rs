@@ -35,9 +35,7 @@ impl Launch {
         if stdout_to_stderr {
             command.stdout(io::stderr());
         }
-        if let Some(account) = invoker.and_then(|invoker| invoker.account.as_ref()) {
-            command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
-        }
+        invoker.inspect(|invoker| invoker.set_environment(&mut command));
         let (mut wait, go) = io::pipe()?;
         // SAFETY: there is one thread, so the child may allocate and take locks.
         if let ForkResult::Parent { child } = unsafe { fork() }.context("cannot start a process")? {

@@ -5,6 +5,7 @@ mod clock;
 mod counter_x86_64;
 pub mod credentials;
 pub mod descendants;
+pub mod job;
 pub mod launch;
 pub mod news;
 mod process;

@@ -126,16 +126,30 @@ impl Process {
 
     /// How often a thread has been given a CPU.
     pub fn thread_switches(&self, tid: i32) -> Option<u64> {
+        self.scheduler_counts(tid)?.get(2).copied()
+    }
+
+    /// How long a thread has run or waited for a CPU.
+    pub fn thread_busy_ns(&self, tid: i32) -> Option<u64> {
+        Some(self.scheduler_counts(tid)?.iter().take(2).sum())
+    }
+
+    fn scheduler_counts(&self, tid: i32) -> Option<Vec<u64>> {
         let statistics = fs::read_to_string(self.path(&format!("task/{tid}/schedstat"))).ok()?;
-        statistics.split_whitespace().nth(2)?.parse().ok()
+        statistics.split_whitespace().map(|count| count.parse().ok()).collect()
     }
 
     pub fn cpu_time(&self) -> Option<Duration> {
         Some(clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid)).ok()?.now().ok()?.into())
     }
 
+    /// Since the boot. With the id, it tells a process from all others.
+    pub fn start_ticks(&self) -> Result<u64> {
+        Ok(read_proc::<Stat>(self.path("stat"))?.starttime)
+    }
+
     pub fn started(&self) -> Result<SystemTime> {
-        let ticks = read_proc::<Stat>(self.path("stat"))?.starttime;
+        let ticks = self.start_ticks()?;
         let after_boot = Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
         let uptime = Duration::from(ClockId::CLOCK_BOOTTIME.now()?);
         Ok(SystemTime::now() - uptime.saturating_sub(after_boot))

@@ -54,10 +54,9 @@ impl TempDir {
         Ok(Entry { handle, metadata })
     }
 
-    pub fn create_empty(&self, name: &str) -> io::Result<()> {
-        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-        openat(&self.directory, name, flags, Mode::RUSR | Mode::WUSR)?;
-        Ok(())
+    pub fn create_empty(&self, name: &str) -> io::Result<File> {
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+        Ok(openat(&self.directory, name, flags, Mode::RUSR | Mode::WUSR)?.into())
     }
 
     /// As the target's user, who needs no capability for it.

@@ -21,10 +21,11 @@ use std::io::{self, Write};
 use clap::{Args, ValueEnum, value_parser};
 pub use diff::{DiffFormat, describe_ruling, write_diff};
 pub use progress::{Progress, is_in_background};
+pub use text::write_hot_rows;
 pub use top::Screen;
 pub use trace::{TraceFormat, Tracing};
 pub use tsv::TsvOptions;
-pub use words::{count, describe_runtime, duration, percent, printable};
+pub use words::{bytes, count, describe_runtime, duration, percent, printable};
 
 use crate::profile::{Details, Report, StackKind, Stacks, Unit};
 

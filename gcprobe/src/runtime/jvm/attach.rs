@@ -17,36 +17,53 @@ use super::build::HotSpot;
 use crate::target::{Entry, Process, TempDir};
 
 const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_REPLY: u64 = 4096;
+const LONGEST_REPLY: u64 = 64 << 20;
 
-/// Whether a command can be run without risk. Does nothing to the JVM.
-pub fn check(jvm: &HotSpot, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()> {
-    if is_listening(temp_dir) { Ok(()) } else { check_that_signal_is_safe(jvm, process, bias) }
+/// The way to one JVM's socket.
+pub struct Attach<'a> {
+    pub jvm: &'a HotSpot,
+    pub process: &'a Process,
+    pub bias: u64,
+    pub temp_dir: &'a TempDir,
+    /// What the user can do if this JVM cannot be asked.
+    pub instead: &'a str,
 }
 
-/// Returns how long the command took.
-pub fn run_command(
-    jvm: &HotSpot,
-    process: &Process,
-    bias: u64,
-    temp_dir: &TempDir,
-    command: &str,
-) -> Result<Duration> {
-    let mut socket = if is_listening(temp_dir) {
-        connect(process, temp_dir).context("its attach socket cannot be used")?
-    } else {
-        check_that_signal_is_safe(jvm, process, bias)?;
-        start_listener(process, temp_dir)?
-    };
-    socket.set_read_timeout(Some(PATIENCE))?;
-    let start = Instant::now();
-    // The protocol's version, the operation, and always three arguments.
-    socket.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes())?;
-    let mut reply = Vec::new();
-    socket.take(LONGEST_REPLY).read_to_end(&mut reply).context("the JVM did not answer in time")?;
-    let reply = String::from_utf8_lossy(&reply);
-    ensure!(reply.starts_with("0\n"), "the JVM answered {:?}", reply.trim());
-    Ok(start.elapsed())
+impl Attach<'_> {
+    /// Whether a command can be run without risk. Does nothing to the JVM.
+    pub fn check(&self) -> Result<()> {
+        if is_listening(self.temp_dir) { Ok(()) } else { check_that_signal_is_safe(self) }
+    }
+
+    /// Returns how long the command took.
+    pub fn run_command(&self, command: &str) -> Result<Duration> {
+        self.request("jcmd", [command, "", ""], PATIENCE).map(|(_, duration)| duration)
+    }
+
+    /// Returns the answer, and how long it took.
+    pub fn request(
+        &self,
+        operation: &str,
+        arguments: [&str; 3],
+        patience: Duration,
+    ) -> Result<(String, Duration)> {
+        let mut socket = if is_listening(self.temp_dir) {
+            connect(self.process, self.temp_dir).context("its attach socket cannot be used")?
+        } else {
+            check_that_signal_is_safe(self)?;
+            start_listener(self.process, self.temp_dir)?
+        };
+        socket.set_read_timeout(Some(patience))?;
+        let start = Instant::now();
+        // The protocol's version comes first.
+        socket.write_all(format!("1\0{operation}\0{}\0", arguments.join("\0")).as_bytes())?;
+        let mut reply = Vec::new();
+        socket.take(LONGEST_REPLY).read_to_end(&mut reply).context("the JVM did not answer in time")?;
+        let reply = String::from_utf8_lossy(&reply);
+        let answer =
+            reply.strip_prefix("0\n").with_context(|| format!("the JVM answered {:?}", reply.trim()))?;
+        Ok((answer.to_owned(), start.elapsed()))
+    }
 }
 
 fn socket_entry(temp_dir: &TempDir) -> io::Result<Entry> {
@@ -67,19 +84,18 @@ fn connect(process: &Process, temp_dir: &TempDir) -> io::Result<UnixStream> {
     Ok(socket)
 }
 
-fn check_that_signal_is_safe(jvm: &HotSpot, process: &Process, bias: u64) -> Result<()> {
-    const INSTEAD: &str = "start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit instead";
+fn check_that_signal_is_safe(&Attach { jvm, process, bias, instead, .. }: &Attach) -> Result<()> {
     let flag = |address: Option<u64>| -> Result<bool> {
         let address = address
-            .with_context(|| format!("a stripped JVM cannot be checked before it is asked; {INSTEAD}"))?;
+            .with_context(|| format!("a stripped JVM cannot be checked before it is asked; {instead}"))?;
         Ok(process.read::<u8>(address.wrapping_add(bias)).context("the JVM has exited")? != 0)
     };
     let flags = &jvm.attach_flags;
     ensure!(
         !flag(flags.attach_disabled)?,
-        "the JVM runs with -XX:+DisableAttachMechanism; drop that, or {INSTEAD}"
+        "the JVM runs with -XX:+DisableAttachMechanism; drop that, or {instead}"
     );
-    ensure!(!flag(flags.signals_reduced)?, "the JVM runs with -Xrs and has no attach socket; {INSTEAD}");
+    ensure!(!flag(flags.signals_reduced)?, "the JVM runs with -Xrs and has no attach socket; {instead}");
     // Another program that embeds a JVM may have its own use for the signal.
     let has_launcher = process.executable_mappings()?.iter().any(|mapping| mapping.name == "libjli.so");
     ensure!(has_launcher, "the JVM is embedded in another program; give it -XX:+StartAttachListener");
@@ -99,7 +115,7 @@ fn start_listener(process: &Process, temp_dir: &TempDir) -> Result<UnixStream> {
     let trigger = format!(".attach_pid{}", temp_dir.inner_pid);
     // Without a trigger file that it trusts, the JVM takes the signal as a request for a thread dump.
     match temp_dir.owner.act(|| temp_dir.create_empty(&trigger)) {
-        Ok(()) => process.signal(Signal::QUIT)?,
+        Ok(_) => process.signal(Signal::QUIT)?,
         // A signal is on its way already, and a second would also give a thread dump.
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error).context("its /tmp cannot be written to; make it writable"),

@@ -2,6 +2,7 @@
 
 mod attach;
 mod build;
+pub mod control;
 mod gc;
 mod stacks;
 mod structs;
@@ -10,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
-use self::build::HotSpot;
+use self::{attach::Attach, build::HotSpot};
 use super::{Decoder, Hook, Runtime, Subject, Walker, cache, memory};
 use crate::{
     binary::Binary,
@@ -19,6 +20,7 @@ use crate::{
 };
 
 const FIRST_WITH_PERF_MAP: u32 = 16;
+const WITHOUT_REQUEST: &str = "start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit instead";
 
 pub fn recognise(binary: &Arc<Binary>) -> Option<Arc<dyn Runtime>> {
     (binary.name == "libjvm.so").then(|| Arc::new(HotSpot::read(binary)) as _)
@@ -69,12 +71,13 @@ impl Runtime for HotSpot {
             self.feature_release().is_some_and(|release| release >= FIRST_WITH_PERF_MAP),
             "only JDK {FIRST_WITH_PERF_MAP} and newer can write one on request; use a newer JDK or perf-map-agent"
         );
-        attach::check(self, process, bias, temp_dir)
+        Attach { jvm: self, process, bias, temp_dir, instead: WITHOUT_REQUEST }.check()
     }
 
     fn request_perf_map(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<Duration> {
         self.check_perf_map_request(process, bias, temp_dir)?;
-        attach::run_command(self, process, bias, temp_dir, "Compiler.perfmap")
+        Attach { jvm: self, process, bias, temp_dir, instead: WITHOUT_REQUEST }
+            .run_command("Compiler.perfmap")
     }
 
     /// HotSpot writes `int java.lang.String.indexOf(int, int)`, and stubs by names with no parameters.

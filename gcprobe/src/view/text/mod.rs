@@ -16,7 +16,7 @@ use super::{
     verdict,
     words::{describe, duration, percent, printable, time},
 };
-use crate::profile::{ProcessReport, Report, Sections, Target};
+use crate::profile::{Cpu, ProcessReport, Report, Sections, Target};
 
 const NARROWEST_NAMES: usize = 28;
 /// A longer name pushes its own figures to the right instead of everyone's.
@@ -36,6 +36,10 @@ pub fn write(output: &mut impl Write, report: &Report, top: usize) -> io::Result
     cpu.iter().try_for_each(|cpu| page.cpu(cpu))?;
     allocator.iter().try_for_each(|allocator| page.allocator(allocator, gc.is_none()))?;
     report.notes.iter().try_for_each(|note| writeln!(page.output, "Note: {}", printable(note)))
+}
+
+pub fn write_hot_rows(output: &mut impl Write, cpu: &Cpu, top: usize) -> io::Result<()> {
+    Page { output, top, resolution_ns: 0 }.cpu(cpu)
 }
 
 pub(super) fn headline(report: &Report) -> String {
