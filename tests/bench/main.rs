@@ -4,6 +4,7 @@ mod allocator;
 mod daemon;
 mod figures;
 mod jvm;
+mod languages;
 mod ocaml;
 mod peers;
 mod recordings;
@@ -25,6 +26,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("formats", views::writing_and_showing),
     ("ocaml4", ocaml::four),
     ("ocaml5", ocaml::five),
+    ("go", languages::go),
+    ("node", languages::node),
+    ("python", languages::python),
     ("recording", recordings::an_hour),
     ("diff", recordings::regressions),
     ("ruby", ruby::usual),

@@ -26,10 +26,10 @@ impl Twins {
         Self([(); 2].map(|()| Running::ready(&pinned)))
     }
 
-    /// For a runtime that compiles as it goes.
-    pub fn warm_up(&mut self) {
+    /// For a runtime that compiles as it goes. Gives the CPU time that an item took.
+    pub fn warm_up(&mut self) -> f64 {
         self.0.iter_mut().for_each(Running::go);
-        self.0.iter_mut().for_each(|twin| drop(twin.numbers()));
+        self.0.each_mut().map(Running::numbers)[0][1]
     }
 
     /// The twins take turns in being probed, which cancels any difference between them.

@@ -4,8 +4,10 @@
 
 mod browser;
 mod builds;
+pub mod checks;
 mod daemon;
 mod gcprobe;
+pub mod languages;
 mod ocaml;
 mod process;
 mod recorded;

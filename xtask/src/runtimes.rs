@@ -6,7 +6,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use gcprobe_tests::{Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby, unpacked};
+use gcprobe_tests::{
+    Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby,
+    languages::{NEWEST_GO, NEWEST_NODE, OTHER_PYTHONS},
+    unpacked,
+};
 
 use crate::{apt, commands::is_on_path, conda};
 
@@ -24,11 +28,16 @@ const PACKAGES: &[&str] = &[
     // Ruby, with the headers for an extension.
     "ruby",
     "ruby-dev",
+    // Node and Python, each with a real program, and Python's library.
+    "node-typescript",
+    "nodejs",
+    "python3-dev",
+    "python3-pip",
     // Other users, namespaces and a terminal.
     "sudo",
     "tmux",
     "util-linux",
-    // `go tool pprof`, and a font for the browser.
+    // Go, also for `go tool pprof`, and a font for the browser.
     "fonts-dejavu-core",
     "golang-go",
 ];
@@ -61,7 +70,10 @@ fn other_versions() -> impl Iterator<Item = (String, PathBuf, &'static str)> {
     let ocamls =
         OTHER_OCAMLS.map(|version| (format!("ocaml={version}"), Ocaml::home_of(version), "bin/ocamlopt"));
     let rubies = OTHER_RUBIES.map(|release| (format!("ruby={release}"), Ruby::home_of(release), "bin/ruby"));
-    jdks.into_iter().chain(ocamls).chain(rubies)
+    let others = [NEWEST_GO, NEWEST_NODE].into_iter().chain(OTHER_PYTHONS);
+    let others =
+        others.map(|other| (format!("{}={}", other.name, other.version), other.prefix(), other.program));
+    jdks.into_iter().chain(ocamls).chain(rubies).chain(others)
 }
 
 fn install_other_versions() -> Result<OtherVersions> {

@@ -48,6 +48,12 @@ pub struct Spot {
     pub emulated: bool,
 }
 
+impl Spot {
+    pub fn of(instruction: &Instruction) -> Self {
+        Self { address: instruction.ip(), emulated: is_emulated(instruction) }
+    }
+}
+
 /// The code of one function.
 pub struct Code {
     address: u64,
@@ -60,7 +66,7 @@ impl Code {
         Self { address: function.address, bytes }
     }
 
-    pub(super) fn instructions(&self) -> impl Iterator<Item = Instruction> {
+    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
         Decoder::with_ip(64, &self.bytes, self.address, DecoderOptions::NONE).into_iter()
     }
 
@@ -99,12 +105,11 @@ impl Code {
     pub fn calls_of(&self, functions: &[u64]) -> Vec<[Spot; 2]> {
         let is_wanted =
             |call: &Instruction| call.is_call_near() && functions.contains(&call.near_branch_target());
-        let spot = |instruction: Instruction| Spot {
-            address: instruction.ip(),
-            emulated: is_emulated(&instruction),
-        };
         let pairs = self.instructions().zip(self.instructions().skip(1));
-        pairs.filter(|(call, _)| is_wanted(call)).map(|(call, next)| [spot(call), spot(next)]).collect()
+        pairs
+            .filter(|(call, _)| is_wanted(call))
+            .map(|(call, next)| [Spot::of(&call), Spot::of(&next)])
+            .collect()
     }
 
     /// Where the function goes, if all it does is jump.

@@ -81,6 +81,12 @@ pub struct Symbol {
     pub size: u64,
 }
 
+impl Symbol {
+    pub fn range(self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size)
+    }
+}
+
 impl Binary {
     pub fn parse(file: File, name: String) -> Result<Self> {
         let length = file.metadata()?.len();

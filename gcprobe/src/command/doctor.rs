@@ -137,6 +137,9 @@ fn examine_target(findings: &mut Findings, pid: i32) -> Option<()> {
         .want("allocator", allocator.context("none was found; if the program is static, keep its symbols"));
     let names = match runtime.map(|(runtime, bias)| runtime.walker(&process, bias)) {
         Some(Ok(Some(_))) => Ok("read from its memory, with inlined methods and lines".into()),
+        _ if runtime.is_some_and(|(runtime, _)| runtime.perf_map_remedy().is_some()) => {
+            perf_map_source(&process, runtime)
+        }
         Some(Ok(None)) => Err(anyhow!("its runtime is still starting; try again")),
         Some(Err(reason)) => match perf_map_source(&process, runtime) {
             Ok(source) => Ok(format!("{source}, as {reason:#}")),

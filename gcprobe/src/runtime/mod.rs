@@ -1,25 +1,29 @@
 //! What gcprobe knows of each runtime: how to recognise it, where to probe it, and what the hits mean.
 
 mod cache;
+mod correction;
 mod decode;
+mod go;
 mod jvm;
 mod memory;
 mod native;
+mod node;
 mod ocaml;
 mod plan;
+mod python;
 mod ruby;
 mod usage;
 mod walk;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 pub use decode::{Decoder, Lookup, Observation, Output, Subject, Wishes};
 use gcprobe_common::Sample;
 pub use jvm::control as jvm_control;
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
 pub use plan::{Hook, Probe, TimedFunction, Watch};
-pub use walk::{Caller, CopiedStack, Copies, Interpreted, Position, Role, StackCopy};
+pub use walk::{COLLECTING, Caller, CopiedStack, Copies, Interpreted, Position, Role, StackCopy};
 
 use crate::{
     binary::Binary,
@@ -30,9 +34,12 @@ use crate::{
 /// The runtime is about to end the process.
 pub const EXIT_HOOK: u8 = 253;
 
+const WRITES_NO_MAP: &str = "its runtime writes none on request; have its JIT write one";
+
 type Recogniser = fn(&Arc<Binary>) -> Option<Arc<dyn Runtime>>;
 
-const RUNTIMES: &[Recogniser] = &[jvm::recognise, ruby::recognise, ocaml::recognise];
+const RUNTIMES: &[Recogniser] =
+    &[jvm::recognise, ruby::recognise, ocaml::recognise, go::recognise, node::recognise, python::recognise];
 
 /// One build of a managed runtime. `bias` is where a process has loaded it.
 pub trait Runtime: Send + Sync {
@@ -58,16 +65,34 @@ pub trait Runtime: Send + Sync {
     }
 
     /// Hands over the last samples while the walker still has the process's memory to read.
-    fn exit_hook(&self) -> Option<Hook>;
+    fn exit_hook(&self) -> Option<Hook> {
+        None
+    }
+
+    /// Whether a launched process may stay traced, which delays its main thread's signals.
+    fn bears_tracing(&self) -> bool {
+        true
+    }
+
+    /// For a runtime whose code has no names but those of a map that it writes from its start: how to get one.
+    fn perf_map_remedy(&self) -> Option<&'static str> {
+        None
+    }
 
     /// Whether the process can safely be asked for a perf map; if not, why, with the remedy.
-    fn check_perf_map_request(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<()>;
+    fn check_perf_map_request(&self, _: &Process, _bias: u64, _: &TempDir) -> Result<()> {
+        bail!(self.perf_map_remedy().unwrap_or(WRITES_NO_MAP))
+    }
 
     /// Has the process write a perf map if that is safe, and returns how long it took.
-    fn request_perf_map(&self, process: &Process, bias: u64, temp_dir: &TempDir) -> Result<Duration>;
+    fn request_perf_map(&self, _: &Process, _bias: u64, _: &TempDir) -> Result<Duration> {
+        bail!(WRITES_NO_MAP)
+    }
 
     /// The method's name in an entry of its perf map.
-    fn method_name<'a>(&self, entry: &'a str) -> &'a str;
+    fn method_name<'a>(&self, entry: &'a str) -> &'a str {
+        entry
+    }
 }
 
 /// Steps over and names the frames of the code that a runtime has generated in one process.

@@ -75,6 +75,8 @@ fn word_in((start, bytes): (u64, &[u8]), address: u64) -> Option<u64> {
     bytes.get(address.checked_sub(start)? as usize..)?.first_chunk().copied().map(u64::from_ne_bytes)
 }
 
+pub const COLLECTING: &str = "[GC]";
+
 /// A thread's interpreted frames.
 #[derive(Default)]
 pub struct Interpreted {
@@ -92,6 +94,8 @@ pub enum Role {
     Loop,
     /// The interpreter's other code, whose work counts as the interpreted frame's own.
     Machinery,
+    /// The function that collects garbage, which is shown as [`COLLECTING`].
+    Collector,
     /// Such as a library or an extension, which is shown.
     Foreign,
 }

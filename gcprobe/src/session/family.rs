@@ -164,7 +164,7 @@ impl Family {
                 }
             }
         }
-        if session.program(pid).is_some_and(|program| program.uses_ptrace()) {
+        if session.program(pid).is_some_and(|program| !program.bears_tracing()) {
             self.tracer.release_on_resume(pid);
         }
         self.allow_holding(session);

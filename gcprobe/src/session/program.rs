@@ -73,8 +73,9 @@ impl Program {
         Identity { pid: self.process.pid(), command: self.process.command(), runtime }
     }
 
-    pub fn uses_ptrace(&self) -> bool {
-        self.surveys.values().any(|survey| survey.uses_ptrace)
+    pub fn bears_tracing(&self) -> bool {
+        self.surveys.values().all(|survey| !survey.uses_ptrace)
+            && self.layout.runtime.as_ref().is_none_or(|(runtime, _)| runtime.bears_tracing())
     }
 
     pub(super) fn attach(&mut self, instruments: &mut Instruments, late: bool) -> Result<()> {
@@ -268,7 +269,9 @@ impl Program {
             decoder.flush(&mut output);
             self.pass_on(output, instruments);
         }
-        let is_alone = |survey: &Arc<Survey>| survey.notices.is_empty() && survey.allocator.is_none();
+        let is_alone = |survey: &Arc<Survey>| {
+            survey.notices.is_empty() && survey.allocator.is_none() && survey.runtime.is_none()
+        };
         if instruments.governor.is_some() && self.surveys.values().all(is_alone) {
             events.push(Event::Note(
                 "No allocator was found in a program that is static and stripped, or is not x86-64; \

@@ -101,7 +101,8 @@ impl JitNames {
         for (stack, occurrence) in std::mem::take(&mut self.fresh) {
             let is_known = self.knows(&stack);
             // A snapshot says nothing of what was compiled after it, perhaps in the place of older code.
-            if is_known && self.has_own_map || self.waiting.len() >= MOST_WAITING {
+            let is_settled = if self.has_own_map { is_known } else { self.remedy().is_some() };
+            if is_settled || self.waiting.len() >= MOST_WAITING {
                 events.push(self.named(stack, occurrence));
             } else {
                 self.has_strangers |= !is_known;
@@ -121,8 +122,10 @@ impl JitNames {
         self.take_snapshot(events);
         self.release(events, |_, _| true);
         if self.unnamed_samples > 0 {
+            let remedy = self.remedy();
             let reason = match (self.trouble, self.has_own_map, self.runtime) {
                 (Some(trouble), ..) => trouble,
+                (None, false, _) if let Some(remedy) = remedy => format!("there is no perf map; {remedy}"),
                 (None, true, _) => {
                     "its perf map does not list them; if the map is out of date, delete it".into()
                 }
@@ -133,6 +136,10 @@ impl JitNames {
             };
             events.push(Event::Note(format!("Samples in {UNNAMED} have no names: {reason}.")));
         }
+    }
+
+    fn remedy(&self) -> Option<&'static str> {
+        self.runtime.as_ref()?.0.perf_map_remedy()
     }
 
     fn follow_own_map(&mut self, events: &mut Vec<Event>) {
@@ -244,7 +251,9 @@ impl JitNames {
         };
         let Unnamed { frames, cut, allocator_depth, place } = stack;
         let frames: Vec<Frame> = frames.into_iter().map(name).collect();
-        if frames.first().is_some_and(|leaf| *leaf.name == *UNNAMED) {
+        // Where a map is the only source of names, callers miss it as much as the sampled function.
+        let depth = if self.remedy().is_some() && !self.has_own_map { frames.len() } else { 1 };
+        if frames.iter().take(depth).any(|frame| *frame.name == *UNNAMED) {
             self.unnamed_samples += 1;
         }
         let stack = Stack {

@@ -1,7 +1,10 @@
 //! Puts an interpreter's frames in their places in a native stack.
 
 use super::unwind_x86_64::{Step, Walk};
-use crate::runtime::{Interpreted, Role};
+use crate::{
+    event::Frame,
+    runtime::{COLLECTING, Interpreted, Role},
+};
 
 /// The outermost interpreted frame becomes the root, so that stacks agree however far the native walk came.
 /// `role` gives `None` for generated code, beyond which that walk is a guess.
@@ -21,6 +24,9 @@ pub fn splice(walk: &mut Walk, interpreted: Interpreted, role: impl Fn(u64) -> O
         }
         has_reached_interpreter = true;
         walk.steps.append(&mut foreign);
+        if found == Some(Role::Collector) {
+            walk.steps.push(Step::Frame(Frame::native(COLLECTING.into())));
+        }
         if found == Some(Role::Loop) {
             walk.steps.extend(runs.next().into_iter().flatten().map(Step::Frame));
             is_on_errand = false;
@@ -39,7 +45,7 @@ pub fn splice(walk: &mut Walk, interpreted: Interpreted, role: impl Fn(u64) -> O
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Frame, Place};
+    use crate::event::Place;
 
     /// In `native`, `|` is the loop, `-` machinery, `?` generated code, and a digit a foreign function.
     fn spliced(native: &str, runs: &[&str], errand: Option<char>) -> String {

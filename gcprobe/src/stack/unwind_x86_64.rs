@@ -128,7 +128,8 @@ impl Unwinder {
                     walk.steps.push(Step::Address(position.address()));
                 }
                 walk.steps.extend(frames.drain(..).map(Step::Frame));
-                caller
+                walk.cut = caller != Some(Caller::NONE);
+                caller.filter(|_| walk.cut)
             } else {
                 let told = walker.as_mut().and_then(|walker| walker.assist(position, stack, &mut frames));
                 walk.steps.extend(frames.is_empty().then(|| Step::Address(position.address())));
