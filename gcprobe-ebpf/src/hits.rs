@@ -77,7 +77,7 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
         if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };
     if !maps::publish(hit, flags) {
         // Losing a rationed hit is one more gap among its like, and must not cost a pause that is half seen.
-        kernel::add(if scale == 0 { &meter.lost_hits } else { &control.lost_samples }, 1);
+        kernel::add(if scale == 0 { &meter.lost_hits } else { &meter.lost_samples }, 1);
         kernel::add(&meter.window, (scale != 0).into());
     }
     None
