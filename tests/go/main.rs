@@ -26,8 +26,8 @@ fn check_cycles_and_sites(go: &str, flags: &[&str]) {
     assert_eq!(report.row("/gc/causes", "sweep termination (heap goal)").number("/count"), own[0] - 1.0);
     assert_eq!(report.row("/gc/causes", "sweep termination (runtime.GC)")["count"], 1);
     assert!(report.number("/gc/pauses/count") >= 2.0 * own[0]);
-    // Twice each for the statistics and for the setting.
-    assert_eq!(report.rows("/gc/other_stops").iter().map(|row| row.number("/count")).sum::<f64>(), 4.0);
+    // For the statistics, before and after.
+    assert_eq!(report.rows("/gc/other_stops").iter().map(|row| row.number("/count")).sum::<f64>(), 2.0);
 
     assert_near("bytes", report.number("/allocations/bytes"), own[2], 0.05);
     let site = report.row("/allocations/sites", "main.inlined");

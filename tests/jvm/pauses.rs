@@ -46,7 +46,7 @@ fn check_collectors(jdk: &Jdk) {
         let report = Gcprobe::launch(&[], &garbage(&scratch, jdk, collector));
         let log = Log::read(&scratch.path("log"), 0);
         assert_agreement(&report, &log, &case);
-        assert_eq!(report.number("/gc/cycles"), log.collections.len() as f64, "{case}: {}", log.text);
+        assert_eq!(report.number("/gc/cycles"), log.collections as f64, "{case}");
         assert_eq!(report["target"]["runtime"], "jvm");
         assert!(report["target"]["collector"].as_str().unwrap().starts_with(collector), "{case}");
         assert!(report["gc"]["causes"].to_string().contains("(System.gc())"), "{case}: {}", report["gc"]);

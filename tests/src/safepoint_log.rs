@@ -1,6 +1,6 @@
 //! The JVM's own account of its stops and collections.
 
-use std::{collections::HashSet, fs};
+use std::fs;
 
 use crate::Jdk;
 
@@ -18,7 +18,8 @@ pub fn options(jdk: &Jdk, path: &str) -> Vec<String> {
 pub struct Log {
     /// The operation, which JDK 8 does not log, and the nanoseconds.
     pub stops: Vec<(String, f64)>,
-    pub collections: HashSet<u64>,
+    /// Since the JVM began. JDK 8 numbers a young collection that it gives up, and logs no line for it.
+    pub collections: u64,
     pub text: String,
 }
 
@@ -42,8 +43,8 @@ impl Log {
             {
                 log.stops.push((std::mem::take(&mut operation).to_owned(), stopped_ns));
             }
-            log.collections
-                .extend(between("GC(", ')').or(between(": #", ':')).and_then(|id| id.parse::<u64>().ok()));
+            let id = between("GC(", ')').or(between(": #", ':')).and_then(|id| id.parse::<u64>().ok());
+            log.collections = log.collections.max(id.map_or(0, |id| id + 1));
         }
         log
     }

@@ -103,10 +103,7 @@ impl Pauses {
                     traced.used[second as usize & 1] = Some(third).filter(|&bytes| bytes < LARGEST_HEAP);
                 }
             }
-            (COLLECTION_ENDS, stop) => {
-                stop.iter_mut()
-                    .flat_map(|stop| &mut stop.collections)
-                    .for_each(|traced| traced.has_ended |= traced.tracer == first);
+            (COLLECTION_ENDS, _) => {
                 for traced in self.running.iter_mut().filter(|traced| traced.tracer == first) {
                     traced.lasts_until(hit.time_ns);
                     traced.has_ended = true;
@@ -174,9 +171,7 @@ impl Pauses {
         self.running.push(traced);
     }
 
-    fn end_stop(&mut self, mut stop: Stop, end: &Hit, output: &mut Output) {
-        // JDK 8 starts a young collection before it finds that only a full one is safe.
-        stop.collections.retain(|traced| traced.has_ended);
+    fn end_stop(&mut self, stop: Stop, end: &Hit, output: &mut Output) {
         let seen_ns = end.time_ns.saturating_sub(stop.began_ns);
         let duration_ns = match stop.stopping_ns {
             Some(stopping_ns) if self.jvm.passes_timings() => {
@@ -208,7 +203,7 @@ impl Pauses {
         }
     }
 
-    /// A young collection that fails is followed by a full one; the first bears the stopping.
+    /// A young collection that fails or is given up counts, and a full one follows; the first bears the stopping.
     fn end_collections(&mut self, pause: Pause, mut collections: Vec<Traced>, output: &mut Output) {
         let (Some(first), Some(last)) = (collections.first(), collections.last()) else { return };
         let span = pause.span;
