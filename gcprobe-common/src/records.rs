@@ -75,6 +75,8 @@ impl Call {
     /// A debug trap fell between the clock readings.
     pub const STEPPED: u32 = 4;
     pub const SIZED: u32 = 8;
+    /// Its end was seen at a `ret`, and not by a return probe.
+    pub const AT_RET: u32 = 16;
     pub const MOST_BYTES: u64 = 1 << 40;
 }
 

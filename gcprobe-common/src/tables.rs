@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::StackRule;
+use crate::{Call, PAGE, StackRule};
 
 /// Processes that can be watched at one time. Each has a slot, which its records carry.
 pub const SLOTS: usize = 1024;
@@ -32,8 +32,9 @@ pub struct TaskLayout {
     pub fs_base: u32,
     pub mm: u32,
     pub mm_start_stack: u32,
+    pub blocked_signals: u32,
     /// Of a perf event's attributes.
-    pub event_attr: u64,
+    pub event_attr: u32,
 }
 
 /// A probe's cookie: all that a program knows of the place where it runs.
@@ -51,7 +52,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// The function has a return probe; for a hook, this is it.
+    /// The function is timed; a hook is a return probe.
     pub const RETURNS: u8 = 1;
     /// The kernel single-steps this instruction.
     pub const STEPPED: u8 = 2;
@@ -60,8 +61,8 @@ impl Site {
     pub const RESTART: u8 = 4;
     /// Paid from the burst account.
     pub const BURST: u8 = 8;
-    /// The program does nothing here.
-    pub const INERT: u8 = 16;
+    /// With `RETURNS`: the call keeps its return address, and is seen to end at a `ret`. Alone: such a `ret`.
+    pub const AT_RET: u8 = 16;
     /// From this bit up, one bit for each of a call's arguments that is a factor of its size.
     pub const FIRST_SIZE_BIT: u8 = 5;
 
@@ -75,6 +76,9 @@ impl Site {
     pub const PACED: u8 = 32;
     /// With `HOLD`: its memory is about to go, so it waits until its stacks are named.
     pub const LAST: u8 = 64;
+
+    /// No meter has this slot, so the programs do nothing at its sites.
+    pub const NO_SLOT: u16 = u16::MAX;
 
     /// A timer on gcprobe's own threads while they do nothing but switch.
     pub const SWITCHING: u8 = 1;
@@ -156,12 +160,16 @@ impl Meter {
 /// How one kind of stack is thinned. All are weights.
 #[repr(C)]
 pub struct StackPool {
-    /// About one stack is taken for this much; zero for none.
+    /// About one stack is taken for this much; zero for none, or [`EVERY`](Self::EVERY).
     pub threshold: AtomicU64,
     pub until_due: AtomicI64,
     /// The rest of the stretch that the stack which is due stands for, and the whole.
     pub after_due: AtomicU64,
     pub due_weight: AtomicU64,
+}
+
+impl StackPool {
+    pub const EVERY: u64 = u64::MAX;
 }
 
 #[repr(C)]
@@ -198,8 +206,19 @@ pub struct OpenCall {
     pub nested_ns: u64,
     pub bytes: u64,
     pub operation: u32,
-    /// The flags of the [`Call`](crate::Call) record to come.
+    /// The flags of the [`Call`] record to come.
     pub flags: u32,
+}
+
+impl OpenCall {
+    /// Judged by the word at `sp`. A return probe puts the kernel's trampoline there, which starts a page.
+    #[inline(always)]
+    pub fn is_running(&self, word: u64) -> bool {
+        match word == self.return_address {
+            true => self.flags & Call::AT_RET != 0,
+            false => word != 0 && word.is_multiple_of(PAGE as u64),
+        }
+    }
 }
 
 /// The last call of a function that has no return probe, and so may be over.

@@ -7,8 +7,8 @@ use aya_ebpf::{
 };
 use bytemuck::Zeroable;
 use gcprobe_common::{
-    Call, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, PAGE, Sample, Site, StackRule,
-    ThreadCalls, UnreturnedCall,
+    Call, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, Sample, Site, StackRule, ThreadCalls,
+    UnreturnedCall,
 };
 
 use crate::{
@@ -20,6 +20,9 @@ use crate::{
 
 /// A thread that lost its CPU cannot have been back sooner, so shorter calls skip that check.
 const SHORTEST_PREEMPTION_NS: u64 = 1500;
+
+/// A call that is further down than this is on another coroutine's stack.
+const DEEPEST_NESTING: u64 = 16 << 10;
 
 #[uprobe]
 pub fn call_entered(context: ProbeContext) -> u32 {
@@ -43,9 +46,6 @@ pub fn straggler_returned(context: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn enter(site: Site, registers: &Registers) -> Option<()> {
-    if site.has(Site::INERT) {
-        return None;
-    }
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
     kernel::add(&operation(meter, site.id.into()).spent_ns, site.price_ns.into());
@@ -53,14 +53,23 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     maps::pay(account, site.price_ns, &maps::ALARMS);
 
     let ThreadCalls { open, unreturned, .. } = current_thread(site.slot)?;
+    if site.has(Site::AT_RET) && !site.has(Site::RETURNS) {
+        if registers.sp == open.sp {
+            close(open, site.slot, kernel::now_ns(), 0);
+        } else {
+            open.nested_ns += u64::from(site.price_ns);
+        }
+        return None;
+    }
     if site.has(Site::RESTART) {
         restart(open, site, registers);
         return None;
     }
-    if is_inside(open, registers.sp) {
+    if is_inside(open, registers) {
         note_nesting(meter, open.operation, site);
         // A tail call's return probe fires after the outer call's clock has stopped.
-        let is_tail_call = registers.sp == open.sp && site.has(Site::RETURNS);
+        let is_tail_call =
+            registers.sp == open.sp && site.has(Site::RETURNS) && open.flags & Call::AT_RET == 0;
         let outside = if is_tail_call { kernel::load(&control.return_price_ns) } else { 0 };
         open.nested_ns += u64::from(site.price_ns).saturating_sub(outside);
         return None;
@@ -93,11 +102,18 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
         return None;
     }
 
-    let (operation, flags) = if on_behalf {
+    let (operation, mut flags) = if on_behalf {
         (core::mem::take(&mut unreturned.wants_time) != 0).then_some((unreturned.operation, Call::TIMED))?
     } else {
         recording.then_some((site.id.into(), Call::COUNTED | Call::TIMED | sized))?
     };
+    if site.has(Site::AT_RET) {
+        // It may leave by a way that has no probe.
+        if flags & Call::COUNTED != 0 {
+            record(site.slot, operation, Call::COUNTED | sized, 0, bytes);
+        }
+        flags = Call::TIMED | Call::AT_RET;
+    }
     open.operation = operation;
     open.flags = if site.has(Site::STEPPED) { flags | Call::STEPPED } else { flags };
     open.return_address = return_address;
@@ -152,14 +168,13 @@ fn restart(open: &mut OpenCall, site: Site, registers: &Registers) {
     }
 }
 
-/// While a probed call runs, its return address is the kernel's trampoline, which starts a page.
 #[inline(always)]
-fn is_inside(open: &OpenCall, sp: u64) -> bool {
-    if sp > open.sp {
-        return false;
-    }
-    let address = kernel::user_word(open.sp);
-    address != 0 && address != open.return_address && address.is_multiple_of(PAGE as u64)
+fn is_inside(open: &OpenCall, Registers { ip, sp, .. }: &Registers) -> bool {
+    // The return address of a call that has left unseen may still be in its place.
+    let is_another = || *sp == open.sp && *ip == open.ip || open.sp - *sp > DEEPEST_NESTING;
+    *sp <= open.sp
+        && !(open.flags & Call::AT_RET != 0 && is_another())
+        && open.is_running(kernel::user_word(open.sp))
 }
 
 #[inline(always)]
@@ -178,10 +193,14 @@ fn note_nesting(meter: &Meter, outer: u32, inner: Site) {
 fn leave(sp: u64, extra_flags: u32) -> Option<()> {
     let now_ns = kernel::now_ns();
     let thread = find_thread(kernel::thread())?;
-    let open = &mut thread.open;
-    if sp != open.sp + RETURN_POP {
-        return None;
+    if sp == thread.open.sp + RETURN_POP {
+        close(&mut thread.open, thread.slot as u16, now_ns, extra_flags);
     }
+    None
+}
+
+#[inline(always)]
+fn close(open: &mut OpenCall, slot: u16, now_ns: u64, extra_flags: u32) {
     open.sp = 0;
     let mut elapsed_ns = now_ns - open.started_ns;
     if elapsed_ns > SHORTEST_PREEMPTION_NS {
@@ -189,8 +208,7 @@ fn leave(sp: u64, extra_flags: u32) -> Option<()> {
         elapsed_ns = elapsed_ns.saturating_sub(kernel::run_delay_ns() - open.run_delay_ns);
     }
     let elapsed_ns = elapsed_ns.saturating_sub(open.nested_ns);
-    record(thread.slot as u16, open.operation, open.flags | extra_flags, elapsed_ns, open.bytes);
-    None
+    record(slot, open.operation, open.flags | extra_flags, elapsed_ns, open.bytes);
 }
 
 #[inline(always)]

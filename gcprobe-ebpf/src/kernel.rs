@@ -35,7 +35,7 @@ pub fn site_of_event(context: &PerfEventContext) -> Site {
     /// In `struct perf_event_attr`.
     const SIG_DATA: u64 = 120;
     let event = kernel_word(context.as_ptr() as u64 + EVENT);
-    bytemuck::cast(kernel_word(event + CONFIG.load().task.event_attr + SIG_DATA))
+    bytemuck::cast(kernel_word(event + u64::from(CONFIG.load().task.event_attr) + SIG_DATA))
 }
 
 #[inline(always)]
@@ -85,11 +85,12 @@ pub fn thread_in_namespace() -> u32 {
     ids.pid
 }
 
-/// Says whether the signal was sent.
+/// Says whether the signal was sent. One that is blocked is not, as the program would find it waiting.
 #[inline(always)]
 pub fn signal_thread(signal: u32) -> bool {
+    let is_blocked = task_word(CONFIG.load().task.blocked_signals) >> (signal - 1) & 1 != 0;
     // SAFETY: the helper takes a number.
-    unsafe { generated::bpf_send_signal_thread(signal) == 0 }
+    !is_blocked && unsafe { generated::bpf_send_signal_thread(signal) == 0 }
 }
 
 /// Zero where the address cannot be read.

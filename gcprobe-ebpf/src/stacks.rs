@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::{bpf_get_current_comm, bpf_probe_read_user};
-use gcprobe_common::{Header, MAX_STACK_PAGES, Meter, PAGE, Sample, StackRule};
+use gcprobe_common::{Header, MAX_STACK_PAGES, Meter, PAGE, Sample, StackPool, StackRule};
 
 use crate::{
     kernel,
@@ -31,6 +31,9 @@ pub fn thin(meter: &Meter, pool: u32, weight: u64) -> u64 {
     let (mut weight, threshold) = (weight.min(1 << 40) * StackRule::PARTS, kernel::load(&pool.threshold));
     if threshold == 0 || weight == 0 {
         return 0;
+    }
+    if threshold == StackPool::EVERY {
+        return weight;
     }
     if weight < threshold / 2 {
         if kernel::withdraw(&pool.until_due, weight as i64) > weight as i64 {

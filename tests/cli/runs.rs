@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Jdk, Running, Scratch, eventually, gcprobe};
 use nix::sys::signal::Signal;
 
 use crate::terminal::Terminal;
@@ -82,4 +82,14 @@ fn a_targets_name_cannot_drive_the_terminal() {
         Running::spawn(gcprobe().args(["--duration", "50ms", "--pid", &target.pid().to_string()])).finish();
     let said = ended.output + &ended.errors;
     assert!(said.contains("[2Jname") && !said.contains('\x1b'), "{said:?}");
+}
+
+#[test]
+fn a_hang_up_reaches_the_command_when_gcprobe_leads_the_session() {
+    let scratch = Scratch::default();
+    let (program, report) = (gcprobe().get_program().display().to_string(), scratch.path("report"));
+    let terminal = Terminal::of_script(&format!("exec {program} --output {report} -- sleep 200"));
+    terminal.await_screen(&["attached"]);
+    drop(terminal);
+    eventually("the report", || fs::read_to_string(&report).unwrap().contains("probe cost"));
 }

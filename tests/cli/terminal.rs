@@ -7,9 +7,14 @@ pub struct Terminal(Scratch);
 impl Terminal {
     /// Runs gcprobe, and then shows its status and the terminal's settings.
     pub fn run(arguments: &str) -> Self {
-        let (terminal, program) = (Self(Scratch::default()), gcprobe().get_program().display().to_string());
-        let line =
-            format!("trap : INT; {program} {arguments}; status=$?; stty; echo status $status; read line");
+        let program = gcprobe().get_program().display().to_string();
+        Self::of_script(&format!(
+            "trap : INT; {program} {arguments}; status=$?; stty; echo status $status; read line"
+        ))
+    }
+
+    pub fn of_script(script: &str) -> Self {
+        let terminal = Self(Scratch::default());
         terminal.tmux(&[
             "-u",
             "-f",
@@ -22,7 +27,7 @@ impl Terminal {
             "30",
             "sh",
             "-c",
-            &line,
+            script,
         ]);
         terminal
     }

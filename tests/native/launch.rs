@@ -77,9 +77,7 @@ fn a_child_is_taken_in_with_follow_and_left_clean_without() {
         if follow {
             eventually("the child to be watched", || probe.watches(child));
         } else {
-            // The probe on `fork` stays, and costs a thousandth of what it tells of.
-            let probes = || code_of(child).iter().zip(&clean).filter(|(now, before)| now != before).count();
-            eventually("the child's allocator to be clean", || probes() == 1);
+            eventually("the child's code to be clean", || code_of(child) == clean);
         }
         workload.go();
         let report = probe.report();

@@ -68,7 +68,8 @@ fn so_it_is_on_other_versions() {
 fn object_events(ruby: &Ruby) -> ([(usize, usize); 2], String) {
     let words = ruby.words(&["-e", "GC.start; 10_000.times { Object.new }; GC.start"]);
     let Ended { output, errors, .. } = trace(&["--events", "end_sweep,newobj,freeobj"], &words);
-    let rows = &rows(&output)[1..];
+    let rows = rows(&output);
+    let rows = rows.get(1..).expect(&errors);
     let is_explicit = |&index: &usize| rows[index][0] == "end_sweep" && rows[index].contains(&"method");
     let [first, last] = (0..rows.len()).filter(is_explicit).collect::<Vec<_>>()[..] else {
         panic!("{errors}")

@@ -61,7 +61,7 @@ pub fn run(pid: Option<i32>) -> Result<u8> {
 fn examine_machine(findings: &mut Findings) -> Option<()> {
     let version = requirements::current_kernel()
         .and_then(|version| requirements::kernel_version(version).map(|()| version));
-    let version = findings.need("kernel", version, |version| {
+    findings.need("kernel", version, |version| {
         format!("Linux {}.{}.{}", version.major, version.minor, version.patch)
     });
     findings
@@ -92,10 +92,7 @@ fn examine_machine(findings: &mut Findings) -> Option<()> {
             .context("perf events are refused; allow perf_event_open")
             .map(|()| "perf events work".into()),
     );
-    findings.want(
-        "allocator times",
-        requirements::return_probes(version?).map(|()| "return probes are safe".into()),
-    );
+    findings.want("allocator times", requirements::return_probes().map(|()| "return probes are safe".into()));
     findings.want(
         "bursts",
         match kernel.mechanism {

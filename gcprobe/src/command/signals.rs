@@ -1,9 +1,12 @@
 //! Signals as values. A signalfd tells who sent each, which tokio's own streams do not.
 
 use anyhow::Result;
-use nix::sys::{
-    signal::{SigHandler, SigSet, SigmaskHow, Signal, signal},
-    signalfd::{SfdFlags, SignalFd},
+use nix::{
+    sys::{
+        signal::{SigHandler, SigSet, SigmaskHow, Signal, signal},
+        signalfd::{SfdFlags, SignalFd},
+    },
+    unistd::{getpid, getsid},
 };
 
 use super::readiness::{self, Readiness};
@@ -76,7 +79,9 @@ impl Signals {
                 None => ready.clear_ready(),
             }
         };
-        let from_terminal = details.ssi_code == libc::SI_KERNEL;
+        // A terminal that hangs up tells only the leader of its session.
+        let is_leaders = details.ssi_signo == Signal::SIGHUP as u32 && getsid(None) == Ok(getpid());
+        let from_terminal = details.ssi_code == libc::SI_KERNEL && !is_leaders;
         Ok(match Signal::try_from(details.ssi_signo as i32)? {
             Signal::SIGCHLD => Received::Child,
             Signal::SIGTSTP => Received::Suspend { from_terminal },

@@ -32,7 +32,8 @@ pub fn task_layout() -> Result<TaskLayout> {
             fs_base: types.offset(task, &["thread", "fsbase"])?,
             mm: types.offset(task, &["mm"])?,
             mm_start_stack: types.offset(mm, &["start_stack"])?,
-            event_attr: types.offset(types.find_struct("perf_event")?, &["attr"])?.into(),
+            event_attr: types.offset(types.find_struct("perf_event")?, &["attr"])?,
+            blocked_signals: types.offset(task, &["blocked"])?,
         })
     };
     (layout(FIRST_TRY_BYTES).filter(|layout| layout.run_delay != 0).or_else(|| layout(u32::MAX)))

@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use gcprobe_common::{Call, Path, Plan, Register, Site};
 
-use super::{EventRing, Hooks, Kernel, Links, Record, stubs_x86_64 as stubs};
+use super::{EventRing, Hooks, Kernel, Links, Record, requirements, stubs_x86_64 as stubs};
 use crate::{
     binary::{AddressSpace, Binaries},
     event::Operation,
-    runtime::{Hook, TimedFunction},
+    runtime::{Ending, Hook, TimedFunction},
     target::Process,
 };
 
@@ -45,10 +45,33 @@ pub struct Calibration {
     pub prices: Prices,
     /// Times below this cannot be told from zero.
     pub resolution_ns: u64,
-    /// What the probes read for a function that does nothing.
-    empty_call_ns: u64,
-    readings: VecDeque<u64>,
+    /// By [`way_of`].
+    blanks: [Blank; 2],
     _probes: (Links, Hooks),
+}
+
+/// What the probes read for a function that does nothing.
+struct Blank {
+    stub: extern "C" fn(),
+    readings: VecDeque<u64>,
+    median_ns: u64,
+    /// Since the last refresh.
+    was_used: bool,
+}
+
+impl Blank {
+    fn of(stub: extern "C" fn()) -> Self {
+        Self { stub, readings: VecDeque::new(), median_ns: 0, was_used: false }
+    }
+
+    fn quartile(&self, which: usize) -> u64 {
+        quantile(self.readings.iter().copied().collect(), which, 4)
+    }
+}
+
+/// How its end was seen.
+fn way_of(call: &Call) -> usize {
+    (call.header.detail & Call::AT_RET != 0).into()
 }
 
 impl Calibration {
@@ -56,47 +79,55 @@ impl Calibration {
         let probes = probe_stubs(kernel, binaries).context("cannot place a uprobe in gcprobe itself")?;
         kernel.meter(CALIBRATION_SLOT).recording.store(Operation::Malloc.bit(), Relaxed);
         let timed_ns = cost_of_calling(stubs::timed, 20);
+        let at_ret_ns = cost_of_calling(stubs::timed_at_ret, 3);
+        // Last, as a timed call from the same place would pass for its tail.
         let entry_ns = cost_of_calling(stubs::counted, 20);
         let prices = Prices {
             entry_ns,
             return_ns: timed_ns.saturating_sub(entry_ns),
             plan_ns: cost_of_calling(stubs::hooked, 20).saturating_sub(entry_ns),
-            step_ns: cost_of_calling(stubs::stepped, 3).saturating_sub(timed_ns),
+            step_ns: at_ret_ns.saturating_sub(2 * entry_ns),
         };
         kernel.control().return_price_ns.store(prices.return_ns, Relaxed);
-        let mut readings = VecDeque::new();
+        let blanks = [Blank::of(stubs::timed), Blank::of(stubs::timed_at_ret)];
+        let mut calibration = Self { prices, resolution_ns: 0, blanks, _probes: probes };
         ring.drain(|record| {
             if let Record::Call(call) = record {
-                readings.push_back(call.elapsed_ns);
+                calibration.add_reading(call);
             }
         });
-        ensure!(!readings.is_empty(), "uprobes do not fire on this kernel; please report it");
-        let quartile = |which: usize| quantile(readings.iter().copied().collect(), which, 4);
-        let empty_call_ns = quartile(2);
+        calibration.blanks.iter_mut().for_each(|blank| blank.median_ns = blank.quartile(2));
+        let [usual, at_ret] = &calibration.blanks;
+        ensure!(!at_ret.readings.is_empty(), "uprobes do not fire on this kernel; please report it");
         // The target runs on another core and with other cache contents, which a tight loop here hides.
-        let doubt_ns = (quartile(3) - quartile(1)).max(empty_call_ns / 8);
-        let resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
-        Ok(Self { prices, resolution_ns, empty_call_ns, readings, _probes: probes })
+        let doubt_ns = (usual.quartile(3) - usual.quartile(1)).max(usual.median_ns / 8);
+        calibration.resolution_ns = doubt_ns.next_power_of_two().max(FINEST_RESOLUTION_NS);
+        Ok(calibration)
     }
 
-    /// Takes in the readings so far, and causes a few more.
+    /// While calls are being timed: takes in the readings so far, and causes a few more.
     pub fn refresh(&mut self) {
-        self.empty_call_ns = quantile(self.readings.iter().copied().collect(), 1, 2);
-        (0..32).for_each(|_| black_box(stubs::timed as extern "C" fn())());
+        for blank in self.blanks.iter_mut().filter(|blank| blank.was_used) {
+            (blank.median_ns, blank.was_used) = (blank.quartile(2), false);
+            (0..32).for_each(|_| black_box(blank.stub)());
+        }
     }
 
     /// Takes a record of [`CALIBRATION_SLOT`].
     pub fn add_reading(&mut self, call: &Call) {
-        if self.readings.len() == READINGS_KEPT {
-            self.readings.pop_front();
+        let readings = &mut self.blanks[way_of(call)].readings;
+        readings.extend((call.header.detail & Call::TIMED != 0).then_some(call.elapsed_ns));
+        if readings.len() > READINGS_KEPT {
+            readings.pop_front();
         }
-        self.readings.push_back(call.elapsed_ns);
     }
 
     /// A call's own time.
-    pub fn corrected_ns(&self, call: &Call) -> u64 {
+    pub fn corrected_ns(&mut self, call: &Call) -> u64 {
+        let blank = &mut self.blanks[way_of(call)];
+        blank.was_used = true;
         let step_ns = if call.header.detail & Call::STEPPED != 0 { self.prices.step_ns } else { 0 };
-        call.elapsed_ns.saturating_sub(self.empty_call_ns + step_ns)
+        call.elapsed_ns.saturating_sub(blank.median_ns + step_ns)
     }
 }
 
@@ -108,19 +139,25 @@ fn probe_stubs(kernel: &Arc<Kernel>, binaries: &mut Binaries) -> Result<(Links, 
     let offset = |stub: extern "C" fn()| {
         stub as usize as u64 - region.mapping.range.start + region.mapping.file_offset
     };
-    let function = |stub, operation, emulated, returns| TimedFunction {
+    let function = |stub, operation, ending| TimedFunction {
         operation,
         offset: offset(stub),
-        emulated,
-        returns,
+        emulated: true,
+        ending,
         extent: 0,
         size_arguments: 0,
         restart_after: None,
     };
+    // gcprobe may be under a seccomp filter too.
+    let usual = requirements::return_probes().map_or(Ending::Unseen, |()| Ending::ReturnProbe);
     let functions = [
-        function(stubs::timed, Operation::Malloc, true, true),
-        function(stubs::counted, Operation::New, true, false),
-        function(stubs::stepped, Operation::Free, false, true),
+        function(stubs::timed, Operation::Malloc, usual),
+        function(stubs::counted, Operation::New, Ending::Unseen),
+        function(
+            stubs::timed_at_ret,
+            Operation::Malloc,
+            Ending::Instructions(vec![offset(stubs::timed_at_ret) + stubs::RET_OFFSET]),
+        ),
     ];
     let mut links = Links::default();
     let common = Site { slot: CALIBRATION_SLOT, ..Site::default() };

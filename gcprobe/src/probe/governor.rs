@@ -11,9 +11,9 @@ use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 
 use super::{
-    Kernel, Mechanism, Prices, Spending,
+    Kernel, Prices, Spending,
     accounts::{Accounts, Balances},
-    links,
+    links::Lingering,
     timed::TimedProcess,
     worker::{Duties, IDLE, Worker},
 };
@@ -48,7 +48,7 @@ impl Governor {
             other_costs_ns: 0,
             burst: None,
             last_served: 0,
-            lingering: false,
+            lingering: Lingering::default(),
         };
         state.deposit(state.accounts.as_ref().map_or(UNLIMITED, Accounts::opening));
         Ok(Self(Worker::spawn("governor", state)?))
@@ -79,13 +79,8 @@ impl Governor {
     }
 
     pub fn sweep_children(&self, slot: u16) {
-        self.0.tell(move |state| {
-            if state.kernel.mechanism == Mechanism::UprobeMulti
-                && let Some(process) = state.processes.get(&slot)
-            {
-                process.sweep_children();
-            }
-        });
+        self.0
+            .tell(move |state| state.processes.get(&slot).into_iter().for_each(TimedProcess::sweep_children));
     }
 }
 
@@ -102,8 +97,7 @@ struct State {
     burst: Option<(u16, Instant)>,
     last_served: u16,
     next_burst_ns: i64,
-    /// Probes that were too hot are being closed, by a mechanism that leaves them trapping meanwhile.
-    lingering: bool,
+    lingering: Lingering,
 }
 
 impl Duties for State {
@@ -127,10 +121,10 @@ impl Duties for State {
         if exhausted {
             self.demote_costliest();
         }
-        if self.burst.is_none() && !self.lingering && self.balances().burst >= self.next_burst_ns {
+        if self.burst.is_none() && !self.lingering.goes_on() && self.balances().burst >= self.next_burst_ns {
             self.start_burst();
         }
-        if self.processes.is_empty() && !self.lingering { IDLE } else { TICK }
+        if self.processes.is_empty() && !self.lingering.goes_on() { IDLE } else { TICK }
     }
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
@@ -159,14 +153,11 @@ impl State {
         let elapsed = std::mem::replace(&mut self.accounted, Instant::now()).elapsed();
         let spent_ns = self.processes.values_mut().map(|process| process.account(elapsed)).sum();
         self.spending.allocator_ns.fetch_add(spent_ns, Relaxed);
-        if self.lingering {
-            // The breakpoints stay for about half of the time that closing takes.
-            self.charge(elapsed / 2);
-            let sampled = || self.processes.iter().filter(|(_, process)| process.wants_bursts());
-            let count = sampled().count() as u32;
-            sampled().for_each(|(&slot, _)| self.kernel.bill(slot, elapsed / 2 / count));
-            self.lingering = links::are_closing();
-        }
+        let trapping = self.lingering.within(elapsed);
+        self.charge(trapping);
+        let sampled = || self.processes.iter().filter(|(_, process)| process.wants_bursts());
+        let count = sampled().count() as u32;
+        sampled().for_each(|(&slot, _)| self.kernel.bill(slot, trapping / count));
         let other_costs_ns = self.spending.before_allocator_ns();
         let new_costs_ns = other_costs_ns - std::mem::replace(&mut self.other_costs_ns, other_costs_ns);
         if let Some(accounts) = &self.accounts {
@@ -176,7 +167,7 @@ impl State {
     }
 
     fn linger(&mut self) {
-        self.lingering = self.kernel.mechanism != Mechanism::UprobeMulti;
+        self.lingering = Lingering::after_closing(&self.kernel);
     }
 
     fn demote_costliest(&mut self) {

@@ -42,6 +42,15 @@ impl Batch {
             )
         })
     }
+
+    /// Opens and closes a probe that does nothing at each of its places.
+    pub(super) fn sweep_children(&self, kernel: &Kernel) {
+        let inert = Site { slot: Site::NO_SLOT, ..Site::default() };
+        let points: Vec<_> = self.points.iter().map(|&(offset, _)| (offset, inert)).collect();
+        // This fails when the process has just ended.
+        let _ =
+            Links::default().add(kernel, &kernel.programs.hook_hit, self.pid, &self.binary, &points, false);
+    }
 }
 
 /// The probes stay for as long as this is held.
@@ -51,6 +60,7 @@ pub struct Hooks {
     slot: u16,
     prices: Prices,
     links: Links,
+    linked: Vec<Batch>,
     watchpoints: Vec<OwnedFd>,
     plans: Vec<PlanEntry>,
 }
@@ -63,6 +73,7 @@ impl Hooks {
             slot,
             prices,
             links: Links::default(),
+            linked: Vec::new(),
             watchpoints: Vec::new(),
             plans: Vec::new(),
         }
@@ -91,8 +102,14 @@ impl Hooks {
         }
         let (rationed, always) = points.into_iter().partition(|(_, site)| site.has(Site::RATIONED));
         let batch = |points| Batch { pid: self.process.pid(), binary: binary.clone(), points };
-        batch(always).link(&self.kernel, &mut self.links)?;
-        Ok(batch(rationed))
+        let (always, rationed) = (batch(always), batch(rationed));
+        always.link(&self.kernel, &mut self.links)?;
+        self.linked.extend(Some(always).filter(|batch| !batch.is_empty()));
+        Ok(rationed)
+    }
+
+    pub fn sweep_children(&self) {
+        self.linked.iter().for_each(|batch| batch.sweep_children(&self.kernel));
     }
 
     /// Places it on all its threads, or on none. A thread that starts meanwhile may get it twice.

@@ -155,6 +155,12 @@ impl Kernel {
         Ok(self.programs.watch_hit.get_or_init(|| program))
     }
 
+    /// A perf event's return probe also fires for other processes that have one at the same place. A timed call
+    /// ends only once, but a hook would count each of them.
+    pub fn may_hook_returns(&self) -> bool {
+        self.mechanism == Mechanism::UprobeMulti && requirements::return_probes().is_ok()
+    }
+
     pub fn control(&self) -> &Control {
         &self.control[0]
     }
@@ -174,15 +180,19 @@ impl Kernel {
     }
 
     /// Has the slot's hooks and allocator calls bring stacks: at first all, and soon a steady rate of them.
-    pub fn start_stacks(&self, slot: u16) {
-        self.meter(slot).stack_pools.iter().for_each(|pool| pool.threshold.store(1, Relaxed));
+    pub fn start_stacks(&self, slot: u16, every_trigger: bool) {
+        for (index, pool) in (0..).zip(&self.meter(slot).stack_pools) {
+            let is_whole = every_trigger && index == StackRule::TRIGGERS;
+            pool.threshold.store(if is_whole { StackPool::EVERY } else { 1 }, Relaxed);
+        }
     }
 
     /// Undoes what the stacks that are due in this time have added to the thresholds.
     pub fn allow_more_stacks(&self, slot: u16, elapsed: Duration) {
         let kept = (-STACKS_A_SECOND * elapsed.as_secs_f64() / StackRule::STEPS as f64).exp();
         for StackPool { threshold, .. } in &self.meter(slot).stack_pools {
-            let _ = threshold.fetch_update(Relaxed, Relaxed, |now| Some(((now as f64 * kept) as u64).max(1)));
+            let lowered = |now| (now != StackPool::EVERY).then(|| ((now as f64 * kept) as u64).max(1));
+            let _ = threshold.fetch_update(Relaxed, Relaxed, lowered);
         }
     }
 

@@ -16,7 +16,10 @@ use std::{
 use gcprobe_common::Site;
 
 use super::{Kernel, Mechanism, Prices, bpf, perf};
-use crate::{binary::Binary, runtime::TimedFunction};
+use crate::{
+    binary::Binary,
+    runtime::{Ending, TimedFunction},
+};
 
 static CLOSING: AtomicUsize = AtomicUsize::new(0);
 
@@ -52,10 +55,19 @@ impl Links {
             if !function.emulated {
                 flags |= Site::STEPPED;
             }
-            if function.returns && !common.has(Site::INERT) {
-                flags |= Site::RETURNS;
-                price_ns += prices.return_ns;
-                returns.push((function.offset, common));
+            match &function.ending {
+                Ending::ReturnProbe if common.slot != Site::NO_SLOT => {
+                    flags |= Site::RETURNS;
+                    price_ns += prices.return_ns;
+                    returns.push((function.offset, common));
+                }
+                Ending::Instructions(offsets) => {
+                    flags |= Site::RETURNS | Site::AT_RET;
+                    entries.extend(
+                        offsets.iter().map(|&ret| (ret, site(Site::AT_RET, prices.hit_ns(false), 0))),
+                    );
+                }
+                _ => {}
             }
             entries.push((function.offset, site(flags, price_ns, function.extent)));
             if let Some(distance) = function.restart_after {
@@ -128,7 +140,29 @@ impl Drop for Closing {
     }
 }
 
-pub(super) fn are_closing() -> bool {
+/// Perf-event uprobes go on trapping while they are being closed, with no program there to count it.
+#[derive(Default)]
+pub(super) struct Lingering(bool);
+
+impl Lingering {
+    pub fn after_closing(kernel: &Kernel) -> Self {
+        Self(kernel.mechanism != Mechanism::UprobeMulti)
+    }
+
+    pub fn goes_on(&self) -> bool {
+        self.0
+    }
+
+    /// For how much of the time since the last call they trapped.
+    pub fn within(&mut self, elapsed: Duration) -> Duration {
+        let went_on = self.0;
+        self.0 &= are_closing();
+        // The breakpoints stay for about half of the time that closing takes.
+        if went_on { elapsed / 2 } else { Duration::ZERO }
+    }
+}
+
+fn are_closing() -> bool {
     CLOSING.load(SeqCst) > 0
 }
 

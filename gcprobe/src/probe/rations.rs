@@ -17,6 +17,7 @@ use gcprobe_common::StackRule;
 use super::{
     Kernel, Links, Spending,
     hooks::Batch,
+    links::Lingering,
     worker::{Duties, IDLE, Worker},
 };
 
@@ -58,6 +59,7 @@ impl Rations {
             overdue_s: 0.0,
             window: Some(Window { since: now, spent_ns: 0 }),
             changes: None,
+            lingering: Lingering::default(),
         };
         Ok(Self(Worker::spawn("rations", state)?))
     }
@@ -72,6 +74,17 @@ impl Rations {
             state.announce();
             linked
         })??)
+    }
+
+    pub fn sweep_children(&self, slot: u16) {
+        self.0.tell(move |state| {
+            // The end of a window does as much.
+            let steady = state.processes.get(&slot).filter(|_| state.changes.is_none());
+            steady
+                .iter()
+                .flat_map(|process| &process.batches)
+                .for_each(|batch| batch.sweep_children(&state.kernel));
+        });
     }
 
     /// Says whether any of its hits were passed over.
@@ -116,6 +129,7 @@ struct State {
     window: Option<Window>,
     /// When the window or the gap ends; `None` while the hooks stay armed.
     changes: Option<Instant>,
+    lingering: Lingering,
 }
 
 impl Duties for State {
@@ -154,6 +168,12 @@ impl State {
         self.kernel.control().ration_credit.fetch_add((seconds * 1e9) as i64, Relaxed);
     }
 
+    /// For costs that no eBPF program is there to count.
+    fn charge(&self, cost: Duration) {
+        self.deposit(-cost.as_secs_f64());
+        self.spending.rationed_ns.fetch_add(cost.as_nanos() as u64, Relaxed);
+    }
+
     fn account(&mut self) {
         let elapsed_s = std::mem::replace(&mut self.accounted, Instant::now()).elapsed().as_secs_f64();
         for (&slot, process) in &mut self.processes {
@@ -163,6 +183,12 @@ impl State {
             self.spending.rationed_ns.fetch_add(new_ns, Relaxed);
             self.window.iter_mut().for_each(|window| window.spent_ns += new_ns);
         }
+        let trapping = self.lingering.within(Duration::from_secs_f64(elapsed_s));
+        let lingering = trapping.mul_f64(self.demand / (1.0 + self.demand));
+        self.charge(lingering);
+        self.processes
+            .keys()
+            .for_each(|&slot| self.kernel.bill(slot, lingering / self.processes.len() as u32));
         let prior_ns = self.spending.prior_ns.load(Relaxed);
         let new_ns = prior_ns - std::mem::replace(&mut self.prior_ns, prior_ns);
         self.prior_cost = self.prior_cost * (-elapsed_s).exp() + new_ns as f64 / 1e9;
@@ -196,14 +222,15 @@ impl State {
         for process in self.processes.values_mut() {
             (process.links, process.has_had_gaps) = (Links::default(), true);
         }
+        self.lingering = Lingering::after_closing(&self.kernel);
         // The hits of the window that has ended stand for this gap.
         self.changes = Some(Instant::now() + Duration::from_secs_f64(own_s * (1.0 / self.share - 1.0)));
     }
 
     fn start_window(&mut self) {
         let credit_s = self.credit_s();
-        if credit_s <= 0.0 {
-            let wait_s = FRAME_S - credit_s / self.income();
+        if credit_s <= 0.0 || self.lingering.goes_on() {
+            let wait_s = FRAME_S - credit_s.min(0.0) / self.income();
             self.overdue_s += wait_s;
             self.changes = Some(Instant::now() + Duration::from_secs_f64(wait_s));
             return;
@@ -222,8 +249,7 @@ impl State {
             self.kernel.bill(slot, start.elapsed());
         }
         // Writing breakpoints holds the target's memory lock and interrupts its CPUs, as does lifting them.
-        self.deposit(-start.elapsed().as_secs_f64());
-        self.spending.rationed_ns.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        self.charge(start.elapsed());
         self.window = Some(Window { since: Instant::now(), spent_ns: 0 });
         self.announce();
         self.changes = (self.share < 1.0).then(|| Instant::now() + Duration::from_secs_f64(length_s));

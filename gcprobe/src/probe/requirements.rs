@@ -57,7 +57,11 @@ pub fn uprobes() -> Result<u32> {
 
 /// On these kernels a return probe makes a system call that a seccomp filter may answer by killing the
 /// target. A process can install a filter at any moment, so none is safe there.
-pub fn return_probes(version: KernelVersion) -> Result<()> {
+pub fn return_probes() -> Result<()> {
+    return_probes_on(current_kernel()?)
+}
+
+fn return_probes_on(version: KernelVersion) -> Result<()> {
     let between = |from: (u8, u16), to: (u8, u16)| {
         (KernelVersion::new(6, from.0, from.1)..KernelVersion::new(6, to.0, to.1)).contains(&version)
     };
@@ -81,7 +85,7 @@ mod tests {
 
     #[test]
     fn return_probes_are_refused_only_where_seccomp_sees_them() {
-        let safe = |minor, patch| return_probes(KernelVersion::new(6, minor, patch)).is_ok();
+        let safe = |minor, patch| return_probes_on(KernelVersion::new(6, minor, patch)).is_ok();
         assert!(safe(10, 14) && safe(12, 14) && safe(13, 3) && safe(14, 0));
         assert!(!safe(11, 0) && !safe(12, 13) && !safe(13, 2));
     }

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use gcprobe_common::{PAGE, Site, ThreadCalls};
+use gcprobe_common::{Site, ThreadCalls};
 
 use super::{Kernel, perf};
 use crate::target::Process;
@@ -43,9 +43,8 @@ impl Stragglers {
             thread::sleep(GRACE);
         }
         for (thread, ThreadCalls { open, visible_tid, .. }) in open {
-            // A call whose return address is not the kernel's trampoline was abandoned, or is ending.
-            let is_running =
-                || process.read::<u64>(open.sp).is_ok_and(|at| at != 0 && at.is_multiple_of(PAGE as u64));
+            // It may have been abandoned, or be ending.
+            let is_running = || process.read(open.sp).is_ok_and(|word| open.is_running(word));
             if !is_still_open(kernel, thread, open.started_ns) || !is_running() {
                 continue;
             }

@@ -14,13 +14,16 @@ pub extern "C" fn counted() {
     naked_asm!("push rbp", "pop rbp", "ret")
 }
 
-/// Starts with an instruction that the kernel single-steps.
-#[unsafe(naked)]
-pub extern "C" fn stepped() {
-    naked_asm!("xchg rsi, rdi", "ret")
-}
-
 #[unsafe(naked)]
 pub extern "C" fn hooked() {
     naked_asm!("push r12", "pop r12", "ret")
 }
+
+/// Also probed on its `ret`, which the kernel single-steps.
+#[unsafe(naked)]
+pub extern "C" fn timed_at_ret() {
+    naked_asm!("push r13", "pop r13", "ret")
+}
+
+/// From the start of [`timed_at_ret`].
+pub const RET_OFFSET: u64 = 4;

@@ -71,7 +71,7 @@ impl TimedProcess {
         let mut result = Ok(());
         for &operation in order.filter(|operation| offered & operation.bit() != 0) {
             let mut links = std::mem::take(&mut self.operations[operation as usize].links);
-            let armed = self.link(&mut links, first, operation.bit() & !self.sampled, 0);
+            let armed = self.link(&mut links, first, operation.bit() & !self.sampled, self.site(0));
             let state = &mut self.operations[operation as usize];
             state.links = links;
             state.late |= late || armed.is_err();
@@ -85,10 +85,14 @@ impl TimedProcess {
         result
     }
 
+    fn site(&self, flags: u8) -> Site {
+        Site { slot: self.slot, flags, ..Site::default() }
+    }
+
     /// Probes `operations` in the allocators from index `first` on.
-    fn link(&self, links: &mut Links, first: usize, operations: u64, flags: u8) -> io::Result<()> {
+    fn link(&self, links: &mut Links, first: usize, operations: u64, site: Site) -> io::Result<()> {
         self.allocators.iter().enumerate().skip(first).try_for_each(|(source, allocator)| {
-            let common = Site { slot: self.slot, id: Site::id_of_source(source), flags, ..Site::default() };
+            let common = Site { id: Site::id_of_source(source), ..site };
             let functions =
                 allocator.functions.iter().filter(|function| operations & function.operation.bit() != 0);
             links.add_timed(
@@ -175,7 +179,7 @@ impl TimedProcess {
     pub fn start_burst(&mut self) {
         let mut links = Links::default();
         // This fails when the process has just ended.
-        if self.link(&mut links, 0, self.sampled, Site::BURST).is_ok() {
+        if self.link(&mut links, 0, self.sampled, self.site(Site::BURST)).is_ok() {
             self.start_recording(self.sampled);
             self.burst = Some(links);
         }
@@ -188,10 +192,9 @@ impl TimedProcess {
         }
     }
 
-    /// A forked child inherits the breakpoints and traps on them for nothing. The kernel takes them out
-    /// of processes that no probe wants whenever a probe at the same place is closed.
     pub fn sweep_children(&self) {
-        let _ = self.link(&mut Links::default(), 0, self.present & !self.sampled, Site::INERT);
+        let inert = Site { slot: Site::NO_SLOT, ..Site::default() };
+        let _ = self.link(&mut Links::default(), 0, self.present & !self.sampled, inert);
     }
 
     /// Lifts the probes, and tells what they covered.

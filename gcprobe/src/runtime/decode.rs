@@ -17,6 +17,7 @@ pub struct Subject {
     /// Where it has loaded the runtime.
     pub bias: u64,
     pub wishes: Wishes,
+    pub may_hook_returns: bool,
 }
 
 #[derive(Clone, Default)]

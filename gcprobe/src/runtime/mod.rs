@@ -22,7 +22,7 @@ pub use decode::{Decoder, Lookup, Observation, Output, Subject, Wishes};
 use gcprobe_common::Sample;
 pub use jvm::control as jvm_control;
 pub use native::{Allocator, FORK_HOOK, LOADER_HOOK};
-pub use plan::{Hook, Probe, TimedFunction, Watch};
+pub use plan::{Ending, Hook, Probe, TimedFunction, Watch};
 pub use walk::{COLLECTING, Caller, CopiedStack, Copies, Interpreted, Position, Role, StackCopy};
 
 use crate::{

@@ -57,15 +57,25 @@ impl Hook {
     }
 }
 
-/// A function whose calls are counted and, if it `returns`, timed.
-#[derive(Clone, Copy, Debug)]
+/// How the end of a call is seen.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    /// Its calls are only counted.
+    Unseen,
+    /// Swaps the return address, which kills a program that throws through the call or switches stacks in it.
+    ReturnProbe,
+    /// By probes on its `ret` instructions, at these offsets in the file. They are safe, and single-stepped.
+    Instructions(Vec<u64>),
+}
+
+/// A function whose calls are counted and, if their ends are seen, timed.
+#[derive(Clone, Debug)]
 pub struct TimedFunction {
     pub operation: Operation,
     /// In the file.
     pub offset: u64,
     pub emulated: bool,
-    /// Whether a return probe is safe.
-    pub returns: bool,
+    pub ending: Ending,
     /// Bytes from the probe to the function's end.
     pub extent: u16,
     /// A bit for each argument that is a factor of the size asked for.
@@ -82,20 +92,20 @@ impl TimedFunction {
         code: &Code,
         operation: Operation,
         size_arguments: u8,
-        returns: bool,
+        ending: Ending,
     ) -> Option<Self> {
         let spot = code.entry_spot(Keep::StackPointer(0));
         // The size is not worth a single step.
         let with_size =
             code.entry_spot(Keep::StackPointer((u8::BITS - size_arguments.leading_zeros()) as usize));
-        let restart =
-            Some(code.entry_spot(Keep::Nothing)).filter(|later| returns && !spot.emulated && later.emulated);
+        let restart = Some(code.entry_spot(Keep::Nothing))
+            .filter(|later| ending != Ending::Unseen && !spot.emulated && later.emulated);
         let skipped = spot.address - function.address;
         Some(Self {
             operation,
             offset: binary.file_offset(spot.address)?,
             emulated: spot.emulated,
-            returns,
+            ending,
             size_arguments: if with_size == spot { size_arguments } else { 0 },
             extent: function.size.saturating_sub(skipped).try_into().unwrap_or(u16::MAX),
             restart_after: restart.map(|later| (later.address - spot.address) as u16),

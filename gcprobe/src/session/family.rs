@@ -189,11 +189,10 @@ impl Family {
         for program in programs.values_mut() {
             if program.process.is_gone() {
                 gone.push(program.process.clone());
-            } else if instruments.kernel.meter(program.slot).held.load(Relaxed) != 0
-                && program.surveyed.elapsed() > FORK_TIME
+            } else if !program.is_traced && instruments.kernel.meter(program.slot).held.swap(0, Relaxed) != 0
             {
-                // The thread blocks the signal that was to hold it, or is no longer traced.
-                program.survey_or_note(instruments, !program.is_traced);
+                // It was let go just as it was to be held.
+                program.survey_or_note(instruments, true);
             }
         }
         for process in gone {
@@ -229,12 +228,11 @@ impl Family {
         }
         let due: HashSet<u16> =
             self.sweeps.extract_if(.., |(_, due)| *due <= now).map(|(slot, _)| slot).collect();
-        match &session.instruments.governor {
-            _ if due.is_empty() => {}
-            Some(governor) if self.descendants.is_none() => {
-                due.into_iter().for_each(|slot| governor.sweep_children(slot))
-            }
-            _ => self.find_children(session, true),
+        if self.descendants.is_none() {
+            let forkers = due.iter().filter_map(|slot| session.programs.get(slot));
+            forkers.for_each(|program| program.sweep_children(&session.instruments));
+        } else if !due.is_empty() {
+            self.find_children(session, true);
         }
         self.sweeps.iter().map(|&(_, due)| due).min()
     }

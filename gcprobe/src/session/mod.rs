@@ -96,6 +96,7 @@ struct Instruments {
     calibration: Calibration,
     spending: Arc<Spending>,
     wishes: Wishes,
+    is_exact: bool,
     governor: Option<Governor>,
     rations: Rations,
     sampler: Option<Sampler>,
@@ -132,7 +133,7 @@ impl Session {
 
         let mut governor = None;
         if settings.sections.contains(&Section::Alloc) {
-            match requirements::return_probes(requirements::current_kernel()?) {
+            match requirements::return_probes() {
                 Ok(()) => {
                     governor = Some(Governor::start(
                         kernel.clone(),
@@ -164,6 +165,7 @@ impl Session {
                 calibration,
                 spending,
                 wishes,
+                is_exact: settings.budget.is_none(),
                 governor,
                 rations,
                 sampler,
@@ -248,13 +250,7 @@ impl Session {
         let Instruments { kernel, calibration, spending, stacks, stream, surveys, .. } =
             &mut self.instruments;
         spending.add_prior(kernel.control().hooks_spent_ns.swap(0, Relaxed));
-        if self
-            .programs
-            .values_mut()
-            .fold(false, |any, program| any | std::mem::take(&mut program.has_made_calls))
-        {
-            calibration.refresh();
-        }
+        calibration.refresh();
         stacks.tick().for_each(|(key, event)| stream.add(key, event));
         if surveys.len() > MOST_SURVEYS_KEPT {
             self.instruments.close_unused_files();

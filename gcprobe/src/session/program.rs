@@ -14,7 +14,7 @@ use super::Instruments;
 use crate::{
     binary::{Binary, BinaryId},
     event::{Event, Identity, Measure, ProcessKey, RuntimeIdentity},
-    probe::Hooks,
+    probe::{Hooks, Mechanism},
     runtime::{Decoder, Output, Probe, Subject, Survey},
     stack::Layout,
     target::{Process, monotonic_ns},
@@ -31,7 +31,6 @@ pub struct Program {
     /// Its main thread is held at each library load.
     pub is_traced: bool,
     pub has_forked: bool,
-    pub has_made_calls: bool,
     /// A bit for each of its allocators that has been called.
     pub allocators_used: u64,
     /// As of the last hit that was decoded.
@@ -57,7 +56,6 @@ impl Program {
             surveyed: Instant::now(),
             is_traced: false,
             has_forked: false,
-            has_made_calls: false,
             allocators_used: 0,
             lost_hits: 0,
             losses_told: 0,
@@ -80,7 +78,7 @@ impl Program {
 
     pub(super) fn attach(&mut self, instruments: &mut Instruments, late: bool) -> Result<()> {
         instruments.kernel.reset_meter(self.slot);
-        instruments.kernel.start_stacks(self.slot);
+        instruments.kernel.start_stacks(self.slot, instruments.is_exact);
         instruments.stream.add_all(
             self.key,
             [Event::Identified(self.identity()), Event::Began { time_ns: monotonic_ns() }],
@@ -149,7 +147,12 @@ impl Program {
             // Its own objects say more than the allocator calls under them.
             instruments.kernel.meter(self.slot).call_stacks.store(0, Relaxed);
             events.push(Event::Unmeasured(Measure::CallStacks));
-            let subject = Subject { process: self.process.clone(), bias, wishes: instruments.wishes.clone() };
+            let subject = Subject {
+                process: self.process.clone(),
+                bias,
+                wishes: instruments.wishes.clone(),
+                may_hook_returns: instruments.kernel.may_hook_returns(),
+            };
             self.decoder = Some((runtime.clone().decoder(subject), binary.clone()));
         }
         if instruments.governor.is_some() && !survey.indirect_functions.is_empty() {
@@ -230,6 +233,16 @@ impl Program {
         {
             let note = format!("Part of {} was not measured: {error:#}.", self.process.command());
             instruments.stream.add(self.key, Event::Note(note));
+        }
+    }
+
+    /// A forked child inherits the breakpoints and traps on them for nothing. With perf events the kernel takes
+    /// each out at its first hit; otherwise only when a probe at the same place is closed.
+    pub(super) fn sweep_children(&self, instruments: &Instruments) {
+        if instruments.kernel.mechanism == Mechanism::UprobeMulti {
+            self.hooks.iter().for_each(Hooks::sweep_children);
+            instruments.rations.sweep_children(self.slot);
+            instruments.governor.iter().for_each(|governor| governor.sweep_children(self.slot));
         }
     }
 

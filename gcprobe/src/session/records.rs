@@ -27,7 +27,6 @@ pub fn route(record: Record, programs: &mut HashMap<u16, Program>, instruments: 
 
 fn take_call(call: &Call, program: &mut Program, Instruments { stream, calibration, .. }: &mut Instruments) {
     let Some(operation) = Operation::from_id(call.header.id) else { return };
-    program.has_made_calls = true;
     let has = |flag| call.header.detail & flag != 0;
     let (duration_ns, bytes) =
         (has(Call::TIMED).then(|| calibration.corrected_ns(call)), has(Call::SIZED).then_some(call.bytes));

@@ -13,8 +13,11 @@ use super::names::{self, Meaning, SIGNATURES};
 use crate::{
     binary::{Binary, Code, Symbol, SymbolKind},
     event::{Name, Operation},
-    runtime::TimedFunction,
+    runtime::{Ending, TimedFunction},
 };
+
+/// A function with more is only counted.
+const MOST_RETURNS: usize = 64;
 
 pub struct Allocator {
     pub binary: Arc<Binary>,
@@ -37,8 +40,7 @@ impl Allocator {
     }
 
     pub fn contains(&self, address: u64) -> bool {
-        let before = self.code.partition_point(|range| range.start <= address);
-        self.code[..before].last().is_some_and(|range| range.contains(&address))
+        lies_in(&self.code, address)
     }
 }
 
@@ -58,39 +60,58 @@ impl Exports {
             (SymbolKind::Indirect, Some(_)) => self.indirect.push(String::from_utf8_lossy(name).into_owned()),
             _ => {}
         }
-        self.signatures.extend(SIGNATURES.iter().position(|(signature, _)| signature.as_bytes() == name));
+        self.signatures.extend(SIGNATURES.iter().position(|signature| signature.symbol.as_bytes() == name));
     }
 
     pub fn allocator(self, binary: &Arc<Binary>) -> Option<Allocator> {
         let defines_malloc = self.functions.iter().any(|(meaning, _)| meaning.operation == Operation::Malloc);
         let by_address = self.by_address();
-        let (mut functions, mut code) = (Vec::new(), Vec::new());
-        for &(meaning, symbol) in by_address.values() {
+        let signature = self.signatures.first().map(|&index| &SIGNATURES[index]);
+        let is_vouched_for =
+            |name| signature.is_some_and(|signature| signature.vouches_for(name, binary.is_program));
+        let known: BTreeSet<u64> = self
+            .functions
+            .iter()
+            .filter(|(name, _)| is_vouched_for(name))
+            .map(|(_, symbol)| symbol.address)
+            .collect();
+        let bodies = by_address.values().map(|&(meaning, symbol)| {
             let body = Code::of(binary, symbol);
+            (meaning, symbol, body.extent_with_tails(binary), body)
+        });
+        let bodies: Vec<_> = bodies.collect();
+        let known_code = bodies.iter().filter(|(_, symbol, ..)| known.contains(&symbol.address));
+        let known_code = merged(known_code.flat_map(|(_, _, extent, _)| extent.clone()).collect());
+        let (mut functions, mut code) = (Vec::new(), Vec::new());
+        for (meaning, symbol, extent, body) in bodies {
             // A probe on a mere jump would only make the call trap twice.
             let is_redundant = body.thunk_target().is_some_and(|target| match by_address.get(&target) {
                 Some((next, _)) => next.operation == meaning.operation,
                 None => meaning.is_operator && !defines_malloc,
             });
             if !is_redundant {
-                // `new` may throw, and an unwinder that meets a return probe aborts the program.
-                let returns = meaning.operation != Operation::New;
+                // `new` may throw. Nobody knows what an allocator of the program's own does.
+                let ending = match meaning.operation {
+                    Operation::New => Ending::Unseen,
+                    _ if known.contains(&symbol.address) => Ending::ReturnProbe,
+                    _ => at_instructions(binary, symbol, &extent, &known_code),
+                };
                 functions.extend(TimedFunction::at(
                     binary,
                     symbol,
                     &body,
                     meaning.operation,
                     meaning.size_arguments,
-                    returns,
+                    ending,
                 ));
             }
-            code.extend(body.extent_with_tails(binary));
+            code.extend(extent);
         }
-        let family = self.signatures.first().map(|&index| SIGNATURES[index].1);
         if !binary.is_program && defines_malloc && binary.name.contains("malloc") {
             code.push(0..u64::MAX);
         }
-        let name = defines_malloc.then(|| family.unwrap_or(&binary.name).into());
+        let name =
+            defines_malloc.then(|| signature.map_or(&*binary.name, |signature| signature.family).into());
         Allocator::new(binary, name, functions, code)
     }
 
@@ -110,6 +131,31 @@ impl Exports {
         });
         functions.into_iter().rev().map(|&(meaning, symbol)| (symbol.address, (meaning, symbol))).collect()
     }
+}
+
+/// A jump into `known_code` needs no probe here: the return probe there sees the call end.
+fn at_instructions(
+    binary: &Binary,
+    function: Symbol,
+    extent: &[Range<u64>],
+    known_code: &[Range<u64>],
+) -> Ending {
+    let returns_in = |range: &Range<u64>| {
+        let piece = Symbol { address: range.start, size: range.end.saturating_sub(range.start), ..function };
+        Code::of(binary, piece).returns().map(|spot| spot.address).collect::<Vec<_>>()
+    };
+    let returns: BTreeSet<u64> =
+        extent.iter().flat_map(returns_in).filter(|&address| !lies_in(known_code, address)).collect();
+    // Two probes on one instruction fire in no set order.
+    if returns.len() > MOST_RETURNS || returns.contains(&function.address) {
+        return Ending::Unseen;
+    }
+    Ending::Instructions(returns.into_iter().filter_map(|address| binary.file_offset(address)).collect())
+}
+
+fn lies_in(sorted: &[Range<u64>], address: u64) -> bool {
+    let before = sorted.partition_point(|range| range.start <= address);
+    sorted[..before].last().is_some_and(|range| range.contains(&address))
 }
 
 fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {

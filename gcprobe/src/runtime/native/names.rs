@@ -63,18 +63,40 @@ fn operator(name: &[u8]) -> Option<Operation> {
     rest.is_empty().then_some(operation)
 }
 
-/// Symbols that give an allocator away, the surest first: some imitate glibc's names.
-pub const SIGNATURES: [(&str, &str); 9] = [
-    ("mi_malloc", "mimalloc"),
-    ("tc_malloc", "tcmalloc"),
-    ("mallocx", "jemalloc"),
-    ("je_mallocx", "jemalloc"),
-    ("_rjem_mallocx", "jemalloc"),
-    ("__libc_malloc_impl", "musl"),
-    ("__dls2b", "musl"),
-    ("gnu_get_libc_version", "glibc"),
-    ("_int_malloc", "glibc"),
+/// A symbol that gives an allocator away.
+pub struct Signature {
+    pub symbol: &'static str,
+    pub family: &'static str,
+    /// Of the functions that are the family's own. `None` if a program that has the symbol may bring its own.
+    prefix: Option<&'static str>,
+}
+
+const fn signature(symbol: &'static str, family: &'static str, prefix: Option<&'static str>) -> Signature {
+    Signature { symbol, family, prefix }
+}
+
+/// The surest first: some imitate glibc's names.
+pub const SIGNATURES: [Signature; 9] = [
+    signature("mi_malloc", "mimalloc", Some("mi_")),
+    signature("tc_malloc", "tcmalloc", Some("tc_")),
+    signature("mallocx", "jemalloc", Some("")),
+    signature("je_mallocx", "jemalloc", Some("je_")),
+    signature("_rjem_mallocx", "jemalloc", Some("_rjem_")),
+    signature("__libc_malloc_impl", "musl", Some("")),
+    signature("_int_malloc", "glibc", Some("")),
+    signature("__dls2b", "musl", None),
+    signature("gnu_get_libc_version", "glibc", None),
 ];
+
+impl Signature {
+    /// Whether a function of this name, in the same file, is the family's code.
+    pub fn vouches_for(&self, name: &Meaning, in_program: bool) -> bool {
+        match name.is_operator {
+            true => !matches!(self.family, "glibc" | "musl"),
+            false => self.prefix.map_or(!in_program, |prefix| prefix == name.prefix),
+        }
+    }
+}
 
 #[cfg(test)]
 mod tests {

@@ -4,7 +4,7 @@ use super::build::CRuby;
 use crate::{
     binary::Code,
     event::Operation,
-    runtime::{Allocator, TimedFunction},
+    runtime::{Allocator, Ending, TimedFunction},
 };
 
 /// With a bit for each argument that is a factor of the size. Where there are two names, the first only
@@ -27,7 +27,14 @@ pub fn of(ruby: &CRuby) -> Option<Allocator> {
         for symbol in names.iter().filter_map(|name| ruby.function(name)) {
             let body = Code::of(binary, symbol);
             // Errors leave these by `longjmp`, which a return probe survives, and no fiber switches in them.
-            choices.extend(TimedFunction::at(binary, symbol, &body, operation, size_arguments, true));
+            choices.extend(TimedFunction::at(
+                binary,
+                symbol,
+                &body,
+                operation,
+                size_arguments,
+                Ending::ReturnProbe,
+            ));
             code.extend(body.extent_with_tails(binary));
         }
         functions.extend(choices.into_iter().min_by_key(|choice| !choice.emulated));

@@ -26,6 +26,9 @@ const MADE_OBJECT: u8 = 2;
 const FREES_OBJECT: u8 = 3;
 const VM_ENDS: u8 = 4;
 
+/// A look between two of the VM's hooks can find it half built.
+const MOST_EARLY_LOOKS: u8 = 8;
+
 enum State {
     Unseen,
     /// The process was there before its VM, so all its objects belong to the run.
@@ -39,6 +42,7 @@ pub struct RubyDecoder {
     calls: Calls,
     memory: Memory,
     state: State,
+    early_looks: u8,
     cycles: Cycles,
     snapshots: Snapshots,
     allocations: Allocations,
@@ -52,6 +56,7 @@ impl RubyDecoder {
             calls: Calls::new(&ruby, subject.bias),
             memory: Memory::new(subject.process.clone()),
             state: State::Unseen,
+            early_looks: 0,
             cycles: Cycles::default(),
             snapshots: Snapshots::new(&subject),
             allocations: Allocations::default(),
@@ -69,13 +74,19 @@ impl RubyDecoder {
             ))
         };
         let context = threads::find_context(&mut self.calls, &self.memory, anchor.vm);
+        let objspace = Objspace::find(&mut self.calls, &self.memory, anchor);
+        let is_incomplete = objspace.is_err() || context.is_none() && ruby.release.is_some();
+        if is_incomplete && matches!(self.state, State::Starting) && self.early_looks < MOST_EARLY_LOOKS {
+            self.early_looks += 1;
+            return Vec::new();
+        }
         let mut probes =
             Vec::from_iter(context.map(|path| Probe::WithStacks(threads::stack_plan(path, anchor.flags))));
         output.events.extend(
             context.is_none().then(|| unknown("Frames and allocation sites", "its threads are unknown")),
         );
         self.state = State::Over;
-        let objspace = match Objspace::find(&mut self.calls, &self.memory, anchor) {
+        let objspace = match objspace {
             Ok(objspace) => objspace,
             Err(_) if self.subject.process.is_gone() => return probes,
             Err(reason) => {
@@ -124,6 +135,7 @@ impl RubyDecoder {
             [Moment::Newobj, Moment::Freeobj].into_iter().filter(|&moment| self.snapshots.wants(moment))
         {
             let hooks = match moment {
+                Moment::Newobj if !self.subject.may_hook_returns => Vec::new(),
                 Moment::Newobj => objects::made_hooks(&self.calls.ruby, MADE_OBJECT),
                 _ => Vec::from_iter(objects::freeing_hook(&self.calls.ruby, FREES_OBJECT)),
             };
@@ -132,6 +144,10 @@ impl RubyDecoder {
                     probes.extend(hooks.into_iter().map(|hook| Probe::Code(hook, copying)))
                 }
                 Some(address) => probes.push(Probe::Memory(watch(MADE_OBJECT, address, 8), copying)),
+                None if moment == Moment::Newobj && !self.subject.may_hook_returns => output.push(Event::Note(
+                    "There are no newobj events, as this Ruby needs a return probe for them; boot Linux 6.14 or newer."
+                        .into(),
+                )),
                 None => output.push(Event::Note(format!(
                     "There are no {} events, as this Ruby is stripped; use a build that has its symbols.",
                     moment.name()
