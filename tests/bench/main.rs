@@ -2,6 +2,7 @@
 
 mod allocator;
 mod daemon;
+mod endurance;
 mod figures;
 mod jvm;
 mod languages;
@@ -40,18 +41,21 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("tune", tune::filling_maps),
 ];
 
+/// These run only when they are named.
+const LONG: &[(&str, fn())] = &[("kills", endurance::a_thousand_kills), ("soak", endurance::twenty_minutes)];
+
 fn main() -> ExitCode {
     let chosen: Vec<String> = env::args().skip(1).collect();
-    let names = BENCHMARKS.iter().map(|&(name, _)| name).collect::<Vec<_>>();
+    let names = BENCHMARKS.iter().chain(LONG).map(|&(name, _)| name).collect::<Vec<_>>();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("there is no benchmark {unknown:?}; choose from {}", names.join(", "));
         return ExitCode::from(2);
     }
-    for &(name, run) in BENCHMARKS {
-        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
-            println!("{name}");
-            run();
-        }
+    let named = BENCHMARKS.iter().chain(LONG).filter(|(name, _)| chosen.iter().any(|wanted| wanted == name));
+    for (name, run) in if chosen.is_empty() { BENCHMARKS.iter().collect() } else { named.collect::<Vec<_>>() }
+    {
+        println!("{name}");
+        run();
     }
     ExitCode::SUCCESS
 }

@@ -2,8 +2,11 @@
 
 mod allocators;
 mod budget;
+mod hazards;
 mod hot_methods;
 mod launch;
+mod load;
 mod sites;
+mod surroundings;
 mod survival;
 mod trees;

@@ -53,6 +53,25 @@ pub fn assert_survives_kill_9(words: &[String]) {
     assert_eq!((ended.status, ended.errors.as_str()), (0, ""));
 }
 
+/// For a workload that prints the same in every round. Some kills come while the probes are being placed.
+pub fn assert_output_survives_kills(words: &[String], kills: usize) {
+    let (mut workload, mut random) = (Running::ready(words), fastrand::Rng::with_seed(1));
+    let output = workload.round();
+    for kill in 0..kills {
+        let options: &[&str] = if random.bool() { &["--exact"] } else { &[] };
+        let mut probe = Running::spawn(gcprobe().args(options).args(["--pid", &workload.pid().to_string()]));
+        if random.u8(..4) > 0 {
+            probe.await_error_line("gcprobe: attached");
+        }
+        workload.go();
+        thread::sleep(Duration::from_millis(random.u64(..60)));
+        drop(probe);
+        assert_eq!(workload.numbers(), output, "after kill {kill}");
+    }
+    let ended = workload.finish();
+    assert_eq!((ended.status, ended.errors.as_str()), (0, ""));
+}
+
 /// The names of the frames of a row's heaviest stack, the innermost first.
 pub fn heaviest_stack(row: &Report) -> Vec<String> {
     row.rows("/stacks/0/frames")
