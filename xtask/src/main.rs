@@ -42,8 +42,8 @@ enum Task {
     },
     /// Build a .deb and a tarball in target/dist
     Package,
-    /// Install both packages in a QEMU guest, and try the service under systemd; takes minutes
-    Guest,
+    /// Boot Debian's own kernel and systemd under QEMU, and try gcprobe there; takes minutes
+    Guest { trial: guest::Trial },
     /// Check the formatting, and run clippy on the host and eBPF code
     Lint,
     /// Rebuild the checked-in eBPF object from its source
@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         Task::Test { args } => test::test(&args),
         Task::Bench { args } => bench::bench(&args),
         Task::Package => package::package().map(drop),
-        Task::Guest => guest::check(),
+        Task::Guest { trial } => guest::check(trial),
         Task::Lint => lint::lint(),
         Task::Ebpf { check: true } => ebpf::check(),
         Task::Ebpf { check: false } => ebpf::regenerate(),

@@ -22,9 +22,13 @@ pub fn cargo() -> Command {
 
 /// Runs a `cargo build` of one executable, and returns its path.
 pub fn built_by(build: &mut Command) -> Result<PathBuf> {
+    executables_built_by(build)?.pop().context("cargo built no executable")
+}
+
+pub fn executables_built_by(build: &mut Command) -> Result<Vec<PathBuf>> {
     let messages = build.arg("--message-format=json-render-diagnostics").read()?;
     let executable_in = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().rev().find_map(executable_in).context("cargo built no executable")
+    Ok(messages.lines().filter_map(executable_in).collect())
 }
 
 /// `selection` names one executable, in cargo's options.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs as root in the guest of `cargo xtask guest`, with the packages and workloads in /mnt.
+# Runs as root in the guest of `cargo xtask guest service`, with the packages and workloads in /mnt.
 set -Eeuo pipefail
 shopt -s nullglob
 trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl --no-pager -n 60 -u gcprobe -u "bench@*"' ERR

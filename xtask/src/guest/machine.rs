@@ -1,4 +1,4 @@
-//! Installs the packages in a Debian guest under QEMU, and tries the service under its systemd.
+//! Builds the guest, and boots it for one script.
 
 use std::{
     fs,
@@ -7,35 +7,28 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use gcprobe_tests::{Jdk, Scratch, cache_directory, unpacked};
+use gcprobe_tests::{Scratch, cache_directory, unpacked};
 
 use crate::{
     apt,
     commands::{Run, as_root, is_on_path},
-    package::package,
-    runtimes,
     workspace::root,
 };
 
 const QEMU: &str = "qemu-system-x86_64";
 const QEMU_PACKAGE: &str = "qemu-system-x86";
-const GUEST_PACKAGES: &str = "systemd-sysv,udev,dbus,curl,default-jre-headless,linux-image-cloud-amd64";
+const GUEST_PACKAGES: &str = "systemd-sysv,udev,dbus,curl,default-jre-headless,linux-image-amd64";
 const BOOT_OPTIONS: &str = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off \
-    systemd.run=\"/bin/sh -c 'mount /dev/vdb /mnt && bash /mnt/check.sh >/dev/ttyS1 2>&1'\" \
+    systemd.run=\"/bin/sh -c 'mount /dev/vdb /mnt && bash /mnt/script >/dev/ttyS1 2>&1'\" \
     systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force";
 const PASSED: &str = "every check has passed";
 
-pub fn check() -> Result<()> {
-    runtimes::install(&["e2fsprogs", "mmdebstrap"])?;
-    let (packages, home) = (package()?, cache_directory().join("guest"));
+/// The script is one of `xtask/guest`, and finds the payload's files in /mnt.
+pub fn boot(script: &str, payload: &Scratch) -> Result<()> {
+    let (home, scratch) = (cache_directory().join("guest"), Scratch::default());
     fs::create_dir_all(&home)?;
     make_system(&home)?;
-
-    let (payload, scratch) = (Scratch::default(), Scratch::default());
-    payload.java(&Jdk::system(), "Garbage", &[]);
-    payload.compile("native/counted.c", &[]);
-    let files = [packages.deb, packages.tarball, root().join("xtask/guest/check.sh")];
-    Command::new("cp").args(files).arg(payload.path("")).run()?;
+    fs::copy(root().join("xtask/guest").join(script), payload.path("script"))?;
     make_disk(Command::new("env"), Path::new(&payload.path("")), Path::new(&scratch.path("disk")), "128M")?;
 
     let transcript = home.join("transcript");
@@ -45,7 +38,7 @@ pub fn check() -> Result<()> {
             "-accel",
             "tcg",
             "-m",
-            "1536",
+            "3072",
             "-smp",
             "2",
             "-nodefaults",
@@ -58,6 +51,7 @@ pub fn check() -> Result<()> {
         .args(["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", BOOT_OPTIONS])
         .args(["-drive", "file=system.img,format=raw,if=virtio,snapshot=on"])
         .args(["-drive", &format!("file={},format=raw,if=virtio", scratch.path("disk"))])
+        .args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"])
         .args(["-serial", "file:console", "-serial", "file:transcript"])
         .current_dir(&home)
         .run()?;
@@ -82,7 +76,7 @@ fn make_system(home: &Path) -> Result<()> {
         .args(["mmdebstrap", "--variant=essential", "--include", GUEST_PACKAGES, release])
         .arg(&tree)
         .run()?;
-    make_disk(as_root()?, &tree, &image, "1500M")?;
+    make_disk(as_root()?, &tree, &image, "4G")?;
     for name in ["initrd.img", "vmlinuz"] {
         as_root()?.args(["install", "--mode=644"]).args([tree.join(name), home.join(name)]).run()?;
     }
