@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
             pool.push(self.bytes[start..self.at].to_vec());
             pool.resize(pool.len() + slots - 1, Vec::new());
         }
-        Some(pool)
+        (pool.len() == count).then_some(pool)
     }
 
     /// Passes over one instruction, in code that begins at the start of the bytes.
