@@ -39,6 +39,17 @@ fn an_interrupt_reverts_the_trial_and_revert_undoes_the_rest_even_after_a_kill()
 }
 
 #[test]
+fn the_next_run_reverts_a_killed_trial_and_does_not_recommend_it() {
+    let mut program = Tunable::start(&Jdk::system(), "hoard", &PLAIN);
+    let tuning = in_trial(&mut program);
+    tuning.signal(Signal::SIGKILL);
+    tuning.finish();
+    let output = succeed(&mut program.tune(&by_score("tune_n=1\ntune: * Tunable$I^stride x2<2")));
+    assert!(output.contains("set stride to 2") && !output.contains("new HashMap"), "{output}");
+    assert_eq!(program.look(["stride", "table"]), [2.0, 16.0]);
+}
+
+#[test]
 fn an_error_reverts_the_trial() {
     let mut program = Tunable::start(&Jdk::system(), "hoard", &PLAIN);
     let rules = by_score(&format!("tune: * {CAPACITY} x4<1024"));

@@ -19,6 +19,8 @@ const DIRECTORY: &str = "/run/gcprobe-tune";
 pub struct Entry {
     pub knob: String,
     pub original: String,
+    /// The last that was judged. It differs from `value` during a trial.
+    pub kept: String,
     /// The last that was asked for.
     pub value: String,
 }
@@ -82,19 +84,22 @@ impl Journal {
     pub fn intend(&mut self, knob: &Knob, old: &str, new: &str) -> Result<()> {
         match self.entries.iter_mut().find(|entry| entry.knob == knob.to_string()) {
             Some(entry) => entry.value = new.into(),
-            None => {
-                self.entries.push(Entry { knob: knob.to_string(), original: old.into(), value: new.into() })
-            }
+            None => self.entries.push(Entry {
+                knob: knob.to_string(),
+                original: old.into(),
+                kept: old.into(),
+                value: new.into(),
+            }),
         }
         self.save()
     }
 
-    /// Call this once the knob is back at an earlier value.
-    pub fn restored(&mut self, knob: &Knob, value: &str) -> Result<()> {
+    /// Call this once the knob has a value that is to stay.
+    pub fn settle(&mut self, knob: &Knob, value: &str) -> Result<()> {
         self.entries
             .iter_mut()
             .filter(|entry| entry.knob == knob.to_string())
-            .for_each(|entry| entry.value = value.into());
+            .for_each(|entry| (entry.kept, entry.value) = (value.into(), value.into()));
         self.entries.retain(|entry| entry.knob != knob.to_string() || entry.original != value);
         self.save()
     }

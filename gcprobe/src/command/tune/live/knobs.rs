@@ -2,9 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::journal::Journal;
+use super::journal::{Entry, Journal};
 use crate::{
-    command::tune::{rounds::print, rules::Knob},
+    command::{
+        say,
+        tune::{rounds::print, rules::Knob},
+    },
     runtime::jvm_control::Control,
     target::Process,
     view::printable,
@@ -65,9 +68,29 @@ impl Knobs {
         if was_changed || refusal.is::<std::io::Error>() {
             self.restore(knob, old)?;
         } else {
-            self.journal.restored(knob, old)?;
+            self.journal.settle(knob, old)?;
         }
         Ok(Some(format!("{refusal:#}")))
+    }
+
+    /// Call this once a change has proved itself and is in force.
+    pub fn keep(&mut self, knob: &Knob, value: &str) -> Result<()> {
+        self.journal.settle(knob, value)
+    }
+
+    /// A run that was killed leaves its trial in force, which must not pass for a change that was kept.
+    pub fn end_abandoned_trial(&mut self) -> Result<()> {
+        for Entry { knob, kept, value, .. } in self.journal.entries.clone() {
+            if kept != value {
+                let knob: Knob = knob.parse()?;
+                self.restore(&knob, &kept)?;
+                say(&format!(
+                    "reverted an earlier run's unfinished trial, {}: {value} -> {kept}",
+                    knob.name()
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn restore(&mut self, knob: &Knob, value: &str) -> Result<()> {
@@ -78,12 +101,13 @@ impl Knobs {
                 format!("cannot revert {}; try `gcprobe tune --pid {pid} --revert`", knob.name())
             })?;
         }
-        self.journal.restored(knob, value)
+        self.journal.settle(knob, value)
     }
 
-    /// The knobs that differ from before any run of `tune`, with their values.
-    pub fn changed(&self) -> impl Iterator<Item = (Knob, &str)> {
-        self.journal.entries.iter().filter_map(|entry| Some((entry.knob.parse().ok()?, entry.value.as_str())))
+    /// The changes that any run of `tune` has kept.
+    pub fn kept(&self) -> impl Iterator<Item = (Knob, &str)> {
+        let changed = self.journal.entries.iter().filter(|entry| entry.kept != entry.original);
+        changed.filter_map(|entry| Some((entry.knob.parse().ok()?, entry.kept.as_str())))
     }
 }
 

@@ -53,7 +53,10 @@ impl<'a> Live<'a> {
             }
         }
         // A script may have become the JVM meanwhile.
-        let knobs = Knobs::open(if process.has_exited() { process } else { Process::open(pid)? })?;
+        let mut knobs = Knobs::open(if process.has_exited() { process } else { Process::open(pid)? })?;
+        if !is_dry {
+            knobs.end_abandoned_trial()?;
+        }
         // Fields come last, so that a mistake in another rule is found before the agent is loaded.
         let mut checked: Vec<&Rule> = rules.list.iter().collect();
         checked.sort_by_key(|rule| matches!(rule.knob, Knob::Field { .. }));
@@ -148,8 +151,10 @@ impl Subject for Live<'_> {
         if let (difference, Some(objection)) = self.judge(change.rule, &after, &during)? {
             return Ok((Outcome::Reverted(format!("on a second look, {objection}")), Some(difference)));
         }
-        let refusal = self.knobs.change(&change.rule.knob, &change.old, &change.new)?;
-        Ok((refusal.map_or(Outcome::Kept, Outcome::Reverted), Some(difference)))
+        if let Some(refusal) = self.knobs.change(&change.rule.knob, &change.old, &change.new)? {
+            return Ok((Outcome::Reverted(refusal), Some(difference)));
+        }
+        self.knobs.keep(&change.rule.knob, &change.new).map(|()| (Outcome::Kept, Some(difference)))
     }
 
     fn advice(&self) -> Vec<String> {
@@ -157,7 +162,7 @@ impl Subject for Live<'_> {
             Knob::Flag { .. } => format!("  start java with {}", knob.setting(value)),
             _ => format!("  {}", knob.setting(value)),
         };
-        let mut lines: Vec<String> = self.knobs.changed().map(line).collect();
+        let mut lines: Vec<String> = self.knobs.kept().map(line).collect();
         if !lines.is_empty() {
             lines.insert(0, "The changes last until the JVM exits. To make them permanent:".into());
             lines.push(format!("To undo them: gcprobe tune --pid {} --revert", self.knobs.jvm.process.pid()));
