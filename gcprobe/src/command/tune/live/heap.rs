@@ -10,6 +10,7 @@ use crate::{
         rounds::Change,
         rules::{Constant, number},
     },
+    event::{Event, Measure},
     runtime::jvm_control::Control,
     view::bytes,
 };
@@ -55,6 +56,10 @@ impl Ceiling {
 
     /// Fails with [`TooFull`] if the change is not even to be tried. `last` is from before the sample.
     pub fn for_trial(jvm: &Control, change: &Change, baseline: &Sample, last: Option<u64>) -> Result<Self> {
+        ensure!(
+            is_in_sight(baseline),
+            TooFull("this JVM's heap cannot be watched during a trial; tune it by relaunch".into())
+        );
         let flags = jvm.flags()?;
         let flag = |name: &str| flags.get(name).map(|flag| flag.value.as_str());
         let heap = flag("MaxHeapSize").and_then(number).context("the JVM does not tell its heap's size")?;
@@ -119,10 +124,40 @@ impl Ceiling {
     }
 }
 
+/// Not so if the collector could not be probed, or if its collections do not tell what they leave.
+fn is_in_sight(sample: &Sample) -> bool {
+    let has = |is_wanted: fn(&Event) -> bool| sample.events().any(is_wanted);
+    has(|event| *event == Event::Measuring(Measure::Gc))
+        && (has(|event| heap_after(event).is_some()) || !has(|event| matches!(event, Event::Collection(_))))
+}
+
 /// The least in use after the later half of the collections, and how far that is above the earlier half's.
 fn floor_and_growth(sample: &Sample) -> (f64, f64) {
     let used: Vec<u64> = sample.events().filter_map(heap_after).collect();
     let (earlier, later) = used.split_at(used.len() / 2);
     let floors = earlier.iter().min().zip(later.iter().min());
     floors.map_or((0.0, 0.0), |(&earlier, &later)| (later as f64, later as f64 - earlier as f64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        event::{Collection, Heap, ProcessKey},
+        recording::Entry,
+    };
+
+    #[test]
+    fn a_heap_that_is_not_measured_does_not_pass_for_an_empty_one() {
+        let sees = |events: &[&Event]| {
+            let mut sample = Sample::starting(0);
+            sample.entries.extend(events.iter().map(|&event| Entry::Event(ProcessKey(0), event.clone())));
+            is_in_sight(&sample)
+        };
+        let probed = Event::Measuring(Measure::Gc);
+        let [silent, measured] = [None, Some(Heap::default())]
+            .map(|heap| Event::Collection(Collection { heap, ..Collection::default() }));
+        assert!(sees(&[&probed]) && sees(&[&probed, &silent, &measured]));
+        assert!(!sees(&[]) && !sees(&[&probed, &silent]));
+    }
 }

@@ -6,6 +6,7 @@ use std::{
     ffi::OsString,
     fmt::{self, Display},
     fs,
+    path::Path,
     process::{Command, ExitStatus, Stdio},
     time::Duration,
 };
@@ -55,9 +56,15 @@ fn free_memory() -> Result<u64> {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let own =
         format!("/sys/fs/cgroup{}", groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or(""));
-    let limits =
-        std::path::Path::new(&own).ancestors().map(|group| fs::read_to_string(group.join("memory.max")));
-    Ok(limits.filter_map(|limit| limit.ok()?.trim().parse().ok()).fold(machine, u64::min))
+    Ok(Path::new(&own).ancestors().filter_map(room_in).fold(machine, u64::min))
+}
+
+/// `None` without a limit. Cached files count as room, since they give way.
+fn room_in(group: &Path) -> Option<u64> {
+    let read = |name| fs::read_to_string(group.join(name)).ok();
+    let limit: u64 = read("memory.max")?.trim().parse().ok()?;
+    let held = read("memory.stat")?.lines().find_map(|line| line.strip_prefix("anon ")?.parse().ok())?;
+    Some(limit.saturating_sub(held))
 }
 
 impl Launcher<'_> {
@@ -123,6 +130,21 @@ impl Launcher<'_> {
                 job.started.elapsed() < longest,
                 BadRun(format!("a command took over {} s", longest.as_secs()))
             );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_others_hold_in_a_control_group_is_no_room() {
+        let group = tempfile::tempdir().unwrap();
+        fs::write(group.path().join("memory.stat"), "anon 700\nfile 200\nanon_thp 0\n").unwrap();
+        for (limit, room) in [("max\n", None), ("1000\n", Some(300))] {
+            fs::write(group.path().join("memory.max"), limit).unwrap();
+            assert_eq!(room_in(group.path()), room);
         }
     }
 }
