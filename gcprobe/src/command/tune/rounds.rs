@@ -78,8 +78,8 @@ impl<'a> Rounds<'a> {
     }
 
     fn table_file(&self) -> Result<Option<Output>> {
-        let open = |path| Output::open(Some(path), self.host.invoker.as_ref());
-        self.rules.table_file.as_deref().map(open).transpose().context("sample_method")
+        let open = |path| Output::open_for("sample_method", path, self.host.invoker.as_ref());
+        self.rules.table_file.as_deref().map(open).transpose()
     }
 
     /// The summary is printed however the rounds end.

@@ -80,7 +80,7 @@ impl Rules {
             );
             return Ok(());
         };
-        let (name, value) = (line[..end].trim(), line[end + 1..].trim());
+        let (name, value) = (line[..end].trim(), unquoted(line[end + 1..].trim()));
         ensure!(!value.is_empty(), "{name} has no value");
         ensure!(!value.contains(char::REPLACEMENT_CHARACTER), "the line is not UTF-8; save the file as that");
         let time = || parse_time(value).map_err(|cause| anyhow!("{name} is {value:?}; {cause}"));
@@ -128,6 +128,12 @@ fn without_comment(line: &str) -> &str {
     line.match_indices('#').map(|(at, _)| at).find(starts_word).map_or(line, |at| line[..at].trim_end())
 }
 
+/// Quotes would otherwise become part of a file's name, or of a text that then never appears.
+fn unquoted(value: &str) -> &str {
+    let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|text| !text.contains(quote));
+    within('"').or_else(|| within('\'')).unwrap_or(value)
+}
+
 impl Rule {
     fn parse(text: &str, place: &str) -> Result<Self> {
         let words: Vec<&str> = text.split_whitespace().collect();
@@ -163,6 +169,7 @@ mod tests {
         for text in [
             "tune_n=2\ntune: a.B.c a.B$C$I^D x4<1024\nuntil=log#1%up now\n",
             "# rules\r\n\r\n tune_n = 2 # rounds\r\ntune:\ta.B.c\t\ta.B$C$I^D\t*4 < 1k\t#\r\nuntil=log#1%up now",
+            "tune_n='2'\ntune: a.B.c a.B$C$I^D x4<1024\nuntil = \"log#1%up now\"",
         ] {
             let rules = Rules::parse(text, "rules").unwrap();
             let ([rule], Some(until)) = (&rules.list[..], &rules.until) else { panic!("{text}") };

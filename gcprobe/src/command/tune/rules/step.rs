@@ -75,15 +75,22 @@ impl Step {
         };
         // Twelve figures hide the error of binary fractions, by which 0.75 - 0.05 is not 0.7.
         let exact = old * factor + addend;
-        let wanted = if is_whole { exact.round() } else { format!("{exact:.11e}").parse()? };
+        let is_power_of_two = knob.constant() == Some(Constant::MapCapacity);
+        let (below, above) = if is_power_of_two { (old / 2.0, old * 2.0) } else { (old - 1.0, old + 1.0) };
+        // A small step must not be rounded away.
+        let wanted = match is_whole {
+            true if exact > old => exact.round().max(above),
+            true if exact < old => exact.round().min(below),
+            _ => format!("{exact:.11e}").parse()?,
+        };
         let (least, most) = if rises { (least, bound.min(most)) } else { (bound.max(least), most) };
         let toward_old = if rises { f64::floor } else { f64::ceil };
         let new = match wanted.min(most).max(least) {
-            new if knob.constant() == Some(Constant::MapCapacity) => toward_old(new.log2()).exp2(),
+            new if is_power_of_two => toward_old(new.log2()).exp2(),
             new if is_whole => toward_old(new),
             new => new,
         };
-        let has_moved = if rises { new > old } else { new < old };
+        let has_moved = exact != old && if rises { new > old } else { new < old };
         let has_room = has_moved && (least..=most).contains(&new);
         Ok(has_room.then(|| if is_whole { new.to_string() } else { format!("{new:?}") }))
     }
@@ -105,6 +112,9 @@ mod tests {
         assert_eq!(walk(CAPACITY, "16", "x4<1024"), ["64", "256", "1024"]);
         assert_eq!(walk(CAPACITY, "16", "x5<200"), ["64", "128"]);
         assert_eq!(walk(CAPACITY, "16", "/4>0"), ["4", "1"]);
+        assert_eq!(walk(CAPACITY, "16", "x1.5<100"), ["32", "64"]);
+        assert_eq!(walk(CAPACITY, "16", "-1>3"), ["8", "4"]);
+        assert_eq!(walk("A$I^B", "2", "x1.1<4"), ["3", "4"]);
         assert_eq!(walk("A$F^B", "0.75", "-0.05>0.58"), ["0.7", "0.65", "0.6", "0.58"]);
         assert_eq!(walk("A$I^B", "1g", "x4<1e12"), ["2147483647"]);
         assert_eq!(walk("OCAMLRUNPARAM.s", "256k", "x2<1M"), ["524288", "1048576"]);
