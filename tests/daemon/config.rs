@@ -22,6 +22,8 @@ fn each_fault_is_told_with_its_line_and_cause() {
         ("\n\nstate_dir = 'here'", "line 3", "starts with /"),
         ("max_size = '5'", "line 1", "such as 500MB"),
         ("max_age = 'old'", "line 1", "max_age"),
+        ("max_age = '30'", "line 1", "with its unit"),
+        ("hosts = [\n'box:9477']", "line 2", "a bare name"),
         ("collect = [\n'gc',\n'heap']", "line 3", "cpu, gc and alloc"),
         ("\n[[watch]]\nname = 'a'", "line 2", "selects nothing"),
         ("[[watch]]\ncommand = 'a'", "line 1", "no name"),

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::ValueEnum;
+use hyper::http::uri::Authority;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -69,7 +70,7 @@ struct Written {
     #[serde(default)]
     pages: Audience,
     #[serde(default)]
-    hosts: Vec<String>,
+    hosts: Vec<Text>,
     max_age: Option<Text>,
     max_size: Option<Text>,
     split_after: Option<Text>,
@@ -103,10 +104,10 @@ impl Config {
         Ok(Self {
             fixed,
             pages: written.pages,
-            max_age: parsed("max_age", &written.max_age, parse_duration)?.unwrap_or(30 * DAY),
+            max_age: parsed("max_age", &written.max_age, parse_age)?.unwrap_or(30 * DAY),
             max_size: parsed("max_size", &written.max_size, parse_size)?.unwrap_or(2_000_000_000),
-            split_after: parsed("split_after", &written.split_after, parse_duration)?.unwrap_or(DAY / 24),
-            hosts: written.hosts,
+            split_after: parsed("split_after", &written.split_after, parse_age)?.unwrap_or(DAY / 24),
+            hosts: written.hosts.iter().map(parse_host).collect::<Result<_, _>>()?,
             watches,
         })
     }
@@ -167,6 +168,22 @@ pub fn parsed<T>(
 ) -> Result<Option<T>, Fault> {
     let fault = |text: &Text, remedy| Fault(text.span(), format!("{key} is {:?}: {remedy}", text.get_ref()));
     written.as_ref().map(|text| parse(text.get_ref()).map_err(|remedy| fault(text, remedy))).transpose()
+}
+
+/// A bare `30` would be seconds, and remove every run of somebody who meant days.
+fn parse_age(text: &str) -> Result<Duration, String> {
+    (parse_duration(text).ok().filter(|_| text.parse::<f64>().is_err()))
+        .ok_or_else(|| "give a time with its unit, up to a year, such as 30days, 12h or 90s".into())
+}
+
+fn parse_host(text: &Text) -> Result<String, Fault> {
+    let name = text.get_ref();
+    match name.parse::<Authority>() {
+        Ok(authority) if authority.host() == name && !name.contains('*') => Ok(name.clone()),
+        _ => {
+            Err(Fault(text.span(), format!("hosts has {name:?}; give a bare name, such as box.example.com")))
+        }
+    }
 }
 
 fn parse_size(text: &str) -> Result<u64, String> {
