@@ -55,7 +55,8 @@ fn only_reads_from_its_own_origin_are_answered() {
     let _silent: Vec<_> = (0..20).map(|_| TcpStream::connect(&daemon.address).unwrap()).collect();
     fs::write(scratch.path("secret.json"), "{}").unwrap();
     symlink(scratch.path("secret.json"), scratch.path("state/20200101T000000.000Z-a-1.json")).unwrap();
-    let cases: [(&str, &[&str], u16); 11] = [
+    fs::hard_link(scratch.path("secret.json"), scratch.path("state/20200101T000000.000Z-a-2.json")).unwrap();
+    let cases: [(&str, &[&str], u16); 12] = [
         ("GET /health", &[], 200),
         ("HEAD /", &["Host: localhost:1"], 200),
         ("GET /metrics", &["Host: Box.test:9477"], 200),
@@ -67,6 +68,7 @@ fn only_reads_from_its_own_origin_are_answered() {
         ("DELETE /runs/20200101T000000.000Z-a-1/report.json", &[], 405),
         ("GET /runs/../secret/report.json", &[], 404),
         ("GET /runs/20200101T000000.000Z-a-1/report.json", &[], 404),
+        ("GET /runs/20200101T000000.000Z-a-2/report.json", &[], 404),
     ];
     for (request, headers, status) in cases {
         let answer = ask(&daemon.address, request, headers);

@@ -94,7 +94,13 @@ impl Store {
     pub fn read(&self, run: &RunId, extension: &str) -> io::Result<File> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         let file = OpenOptions::new().read(true).custom_flags(flags).open(self.path(run, extension))?;
-        if is_own(&file.metadata()?) { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
+        let metadata = file.metadata()?;
+        // Whoever may write to the directory could link a file of root's into it.
+        if is_own(&metadata) && metadata.nlink() <= 1 {
+            Ok(file)
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        }
     }
 
     pub fn runs(&self) -> BTreeMap<RunId, Kept> {
