@@ -1,6 +1,6 @@
 //! What can be told of a process without opening it. Each part is read when first asked for.
 
-use std::{cell::OnceCell, fs, path::Path};
+use std::{cell::OnceCell, fs::File, io::Read, path::Path};
 
 use procfs::process::Status;
 
@@ -8,6 +8,9 @@ use super::{
     descendants::share_memory,
     process::{numbered_entries, read_proc},
 };
+
+/// Matching takes time by the byte, for which the targets' records wait, and any user can make megabytes.
+const LONGEST_ENTRY: u64 = 256 << 10;
 
 pub struct Candidate {
     pid: i32,
@@ -26,7 +29,11 @@ impl Candidate {
     }
 
     fn read(&self, entry: &str) -> String {
-        String::from_utf8_lossy(&fs::read(format!("/proc/{}/{entry}", self.pid)).unwrap_or_default()).into()
+        let (file, mut bytes) = (File::open(format!("/proc/{}/{entry}", self.pid)), Vec::new());
+        let length = file.and_then(|file| file.take(LONGEST_ENTRY).read_to_end(&mut bytes));
+        // The cut must not pass for the end.
+        let rest = if length.is_ok_and(|length| length as u64 == LONGEST_ENTRY) { "…" } else { "" };
+        String::from_utf8_lossy(&bytes).into_owned() + rest
     }
 
     fn status(&self) -> Option<&Status> {
@@ -58,5 +65,23 @@ impl Candidate {
                 && !share_memory(status.ppid, self.pid)
         };
         !self.command_line().is_empty() && self.status().is_some_and(is_other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_huge_command_line_is_cut() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "echo; read line"]).args(vec!["a".repeat(100_000); 5]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let line = Candidate::new(child.id() as i32).command_line().to_owned();
+        child.wait().unwrap();
+        assert!(line.starts_with("sh -c echo") && line.ends_with("a…") && line.len() < 300_000);
     }
 }

@@ -93,7 +93,8 @@ impl Targets {
             self.end(pid)?;
         }
         let metrics = self.watches[&watch].clone();
-        let process = Process::open(pid);
+        // It cannot be opened in the middle of an `exec`.
+        let process = Process::open(pid).or_else(|_| Process::open(pid));
         // Until it was opened, it could become another program. That one will be looked at in its turn.
         if selecting(&config, pid).as_ref() != Some(&watch) || process.as_ref().is_ok_and(Process::is_gone) {
             return self.end(pid);
@@ -102,7 +103,6 @@ impl Targets {
             metrics.count_failure(Step::Attach);
             log::warning(&format!("pid {pid} of watch {watch} is {what}: {error:#}"));
         };
-        let process = process.or_else(|_| Process::open(pid));
         let key = match process.and_then(|process| self.probes.watch(process, late)) {
             Ok((key, outcome)) => {
                 outcome.unwrap_or_else(|error| fail("not measured in full", error));
