@@ -63,6 +63,18 @@ fn jvms_side_by_side_each_get_their_own_pauses_whatever_a_third_does() {
 }
 
 #[test]
+fn the_heaps_growth_tells_allocation_where_objects_are_not_counted() {
+    const EDEN: f64 = (16 << 20) as f64;
+    let scratch = Scratch::default();
+    let jvm = Running::ready(&garbage(&scratch, &["-Xmn20m"], "one"));
+    let mut daemon = Daemon::start(&scratch, &format!("collect = ['gc']\n{}", scratch.watch("one")));
+    daemon.attached();
+    let gaps = daemon.report_of(complete(jvm)).number("/gc/pauses/count") - 1.0;
+    let edens = daemon.metric("gcprobe_allocated_bytes_total", &[]) / EDEN;
+    assert!(gaps > 2.0 && (0.8..1.05).contains(&(edens / gaps)), "{edens} in {gaps}");
+}
+
+#[test]
 fn the_units_capabilities_reach_another_users_jvm_and_its_perf_map() {
     let unit = include_str!("../../packaging/gcprobe.service");
     let granted = unit.lines().filter_map(|line| line.strip_prefix("CapabilityBoundingSet="));

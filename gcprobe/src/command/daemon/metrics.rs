@@ -161,12 +161,16 @@ impl WatchMetrics {
         if kinds.contains(kind) { kind } else { "other" }
     }
 
-    /// `before` is how far the event's run had come.
-    pub fn hear(&self, runtime: &str, before: Elapsed, event: &Event) {
+    /// `before` is how far the event's run had come. Where it does not count objects, the heap's growth between
+    /// pauses stands for them, as in the report's allocation rate.
+    pub fn hear(&self, runtime: &str, before: Elapsed, counts_objects: bool, event: &Event) {
         match event {
             Event::Pause(pause) => {
                 let labels = [runtime, self.kind(&pause.kind)];
                 self.pauses.with_label_values(&labels).observe(seconds(pause.span.duration_ns));
+                if !counts_objects && let Some((bytes, _)) = pause.heap.and_then(|heap| heap.growth) {
+                    add(&self.allocated, &[runtime], bytes as f64);
+                }
             }
             Event::Collection(one) => add(&self.collections, &[runtime, self.kind(&one.kind)], 1.0),
             Event::Call(CallSeen { operation, duration_ns: Some(ns), .. }) => {
@@ -211,7 +215,7 @@ mod tests {
         let watch = metrics.add_watch("orders").unwrap();
         for number in 0..1000 {
             let pause = Pause { kind: format!("\"{number}\n").into(), ..Pause::default() };
-            watch.hear("ruby", Elapsed::default(), &Event::Pause(pause));
+            watch.hear("ruby", Elapsed::default(), false, &Event::Pause(pause));
         }
         let text = metrics.text().unwrap();
         assert_eq!(text.matches("gcprobe_gc_pause_seconds_count{").count(), MOST_KINDS + 1);

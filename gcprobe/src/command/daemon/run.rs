@@ -15,7 +15,7 @@ use super::{
     store::{DRAFT, RECORDING, REPORT, RunId},
 };
 use crate::{
-    event::{Elapsed, Event, Identity, Name, ProcessKey},
+    event::{Elapsed, Event, Identity, Measure, Name, ProcessKey},
     profile::{Listener, Probe, Profile},
     recording::Recorder,
     view::describe_runtime,
@@ -31,6 +31,7 @@ pub struct Run {
     recorder: Option<Recorder>,
     identity: Option<Identity>,
     elapsed: Elapsed,
+    counts_objects: bool,
 }
 
 impl Run {
@@ -50,15 +51,27 @@ impl Run {
             metrics.count_failure(Step::Write);
             log::error(&format!("run {id}: it has no recording; raise the limit on threads: {error}"));
         });
-        let (profile, elapsed) = Default::default();
-        Self { recorder: recorder.ok(), id, watch, metrics, shared, profile, identity: None, elapsed }
+        let (profile, identity, elapsed, counts_objects) = Default::default();
+        Self {
+            recorder: recorder.ok(),
+            id,
+            watch,
+            metrics,
+            shared,
+            profile,
+            identity,
+            elapsed,
+            counts_objects,
+        }
     }
 
     pub fn hear(&mut self, event: Event) {
         let runtime = self.identity.as_ref().map_or("native", |identity| &identity.runtime.name);
-        self.metrics.hear(runtime, self.elapsed, &event);
+        self.metrics.hear(runtime, self.elapsed, self.counts_objects, &event);
         match &event {
             Event::Elapsed(elapsed) => self.elapsed = *elapsed,
+            Event::Began { .. } => self.counts_objects = false,
+            Event::Measuring(Measure::Objects) => self.counts_objects = true,
             Event::Identified(identity) => {
                 self.identity = Some(identity.clone());
                 locked(&self.shared.open_runs).insert(self.id.clone(), Some(self.describe()));
