@@ -209,9 +209,9 @@ impl Binary {
         self.header(".symtab").is_none()
     }
 
-    pub fn build_id(&self) -> Option<Vec<u8>> {
-        // Three words of header and the name "GNU" come first.
-        Some(self.section(".note.gnu.build-id")?.1.get(16..)?.to_vec())
+    /// Whether it has been written to since it was opened.
+    pub fn has_changed(&self) -> bool {
+        BinaryId::of(&self.file).ok() != Some(self.id)
     }
 
     /// Passes each symbol of a table, with its mangled name, to `visit`.

@@ -3,6 +3,7 @@
 mod address_space;
 mod calls_x86_64;
 mod code_x86_64;
+mod debug_symbols;
 mod elf;
 mod emulate_x86_64;
 mod instructions_x86_64;

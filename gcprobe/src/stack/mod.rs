@@ -1,6 +1,7 @@
 //! From a copy of a stack to named frames, on a thread of its own.
 
 mod blame;
+mod demangle;
 mod jit;
 mod perf_map;
 mod process;

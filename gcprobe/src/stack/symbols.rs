@@ -1,61 +1,49 @@
-//! Names of native functions, through blazesym.
+//! Names of native functions.
 
 use std::{
-    collections::HashMap,
-    path::PathBuf,
+    cmp::Reverse,
+    ops::Range,
     sync::{Arc, Weak},
 };
 
-use blazesym::symbolize::{
-    Input, Symbolizer,
-    source::{Elf, Source},
-};
+use foldhash::HashMap;
 
+use super::demangle::demangle;
 use crate::{
-    binary::{Binary, BinaryId, SymbolKind, Table},
+    binary::{Binary, BinaryId, Symbol, SymbolKind, Table},
     event::Name,
 };
 
 #[derive(Default)]
 pub struct Symbols(HashMap<BinaryId, FileSymbols>);
 
-/// One symbolizer for each file, as it remembers files by path and these paths name descriptors.
+/// A copy, made when a stack first passes through the file, so that later changes to it do no harm.
 struct FileSymbols {
     binary: Weak<Binary>,
-    symbolizer: Symbolizer,
-    source: Source<'static>,
-    /// By function. C libraries have several names for one, such as `free` and `__libc_free`.
-    public_names: HashMap<u64, Name>,
+    /// In order, one for each address.
+    functions: Vec<Function>,
+    mangled: Vec<u8>,
+    /// By the function's address. C libraries have several names for one, such as `free` and `__libc_free`,
+    /// so the public ones are here from the start.
     names: HashMap<u64, Name>,
+    unnamed: Name,
+}
+
+struct Function {
+    address: u64,
+    size: u64,
+    /// In `mangled`.
+    name: Range<u32>,
 }
 
 impl Symbols {
     /// Code without a symbol is named after its file, in brackets.
     pub fn name(&mut self, binary: &Arc<Binary>, address: u64) -> Name {
-        if self.0.get(&binary.id).is_none_or(|known| known.binary.as_ptr() != Arc::as_ptr(binary)) {
-            self.0.insert(binary.id, FileSymbols::new(binary));
+        let symbols = self.0.entry(binary.id).or_insert_with(|| FileSymbols::new(binary));
+        if symbols.binary.as_ptr() != Arc::as_ptr(binary) {
+            *symbols = FileSymbols::new(binary);
         }
-        let unnamed = || Name::from(format!("[{}]", binary.name));
-        let Some(FileSymbols { symbolizer, source, public_names, names, .. }) = self.0.get_mut(&binary.id)
-        else {
-            return unnamed();
-        };
-        let look_up = || {
-            let found = symbolizer.symbolize_single(source, Input::VirtOffset(address));
-            let found = found
-                .inspect_err(|error| tracing::debug!("no symbols in {:?}: {error}", binary.name))
-                .ok()?;
-            let symbol = found.as_sym()?;
-            // A symbol of no size, such as `_init`, would claim all that follows it.
-            let in_text = |address| binary.section_range(".text").is_some_and(|text| text.contains(&address));
-            if symbol.size.is_none_or(|size| size == 0)
-                && (binary.is_stripped() || !in_text(symbol.addr) || !in_text(address))
-            {
-                return None;
-            }
-            Some(public_names.get(&symbol.addr).cloned().unwrap_or_else(|| symbol.name.as_ref().into()))
-        };
-        names.entry(address).or_insert_with(|| look_up().unwrap_or_else(unnamed)).clone()
+        symbols.name(binary, address).unwrap_or_else(|| symbols.unnamed.clone())
     }
 
     pub fn forget_unused(&mut self) {
@@ -65,19 +53,49 @@ impl Symbols {
 
 impl FileSymbols {
     fn new(binary: &Arc<Binary>) -> Self {
-        let path = debug_file(binary).unwrap_or_else(|| binary.path());
-        Self {
-            binary: Arc::downgrade(binary),
-            symbolizer: Symbolizer::builder().enable_code_info(false).enable_auto_reload(false).build(),
-            source: Source::Elf(Elf { debug_syms: false, ..Elf::new(path) }),
-            public_names: public_names(binary),
-            names: HashMap::new(),
+        let (mut functions, mut mangled) = (Vec::new(), Vec::new());
+        let mut add = |name: &[u8], Symbol { kind, address, size }| {
+            if matches!(kind, SymbolKind::Function | SymbolKind::Indirect) && !name.is_empty() {
+                let start = mangled.len() as u32;
+                mangled.extend_from_slice(name);
+                functions.push(Function { address, size, name: start..mangled.len() as u32 });
+            }
+        };
+        if binary.is_stripped() {
+            if let Some(debug) = binary.debug_symbols() {
+                debug.for_each_symbol(Table::Full, &mut add);
+            }
+            binary.for_each_symbol(Table::Dynamic, add);
+        } else {
+            binary.for_each_symbol(Table::Full, add);
         }
+        functions.sort_unstable_by_key(|one| (one.address, Reverse(one.size), one.name.start));
+        functions.dedup_by_key(|function| function.address);
+        let names = public_names(binary);
+        // What lies where its tables were would give wrong names.
+        if binary.has_changed() {
+            functions.clear();
+        }
+        let unnamed = format!("[{}]", binary.name).into();
+        Self { binary: Arc::downgrade(binary), functions, mangled, names, unnamed }
+    }
+
+    fn name(&mut self, binary: &Binary, address: u64) -> Option<Name> {
+        let after = self.functions.partition_point(|function| function.address <= address);
+        let Function { address: start, size, name } = self.functions.get(after.checked_sub(1)?)?;
+        // A symbol of no size, such as `_init`, would claim all that follows it.
+        let in_text = |address| binary.section_range(".text").is_some_and(|text| text.contains(&address));
+        let holds = match size {
+            0 => !binary.is_stripped() && in_text(*start) && in_text(address),
+            _ => address - start < *size,
+        };
+        let mangled = &self.mangled[name.start as usize..name.end as usize];
+        holds.then(|| self.names.entry(*start).or_insert_with(|| demangle(mangled)).clone())
     }
 }
 
 fn public_names(binary: &Binary) -> HashMap<u64, Name> {
-    let mut names: HashMap<u64, Name> = HashMap::new();
+    let mut names: HashMap<u64, Name> = HashMap::default();
     binary.for_each_symbol(Table::Dynamic, |name, symbol| {
         let is_better = || names.get(&symbol.address).is_none_or(|known| name.len() < known.len());
         if symbol.kind == SymbolKind::Function && !name.starts_with(b"_") && is_better() {
@@ -85,17 +103,4 @@ fn public_names(binary: &Binary) -> HashMap<u64, Name> {
         }
     });
     names
-}
-
-/// Where distributions install the symbols that they strip.
-fn debug_file(binary: &Binary) -> Option<PathBuf> {
-    let id: String = binary
-        .build_id()
-        .filter(|_| binary.is_stripped())?
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    let (directory, name) = id.split_at_checked(2)?;
-    Some(PathBuf::from(format!("/usr/lib/debug/.build-id/{directory}/{name}.debug")))
-        .filter(|path| path.is_file())
 }
