@@ -2,6 +2,7 @@
 
 mod blame;
 mod demangle;
+mod endless;
 mod jit;
 mod perf_map;
 mod process;

@@ -11,7 +11,9 @@ use framehop::{
     x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64},
 };
 use gcprobe_common::{PAGE, Sample};
+use gimli::BaseAddresses;
 
+use super::endless::may_be_endless;
 use crate::{
     binary::{AddressSpace, Binary, BinaryId, Region},
     event::{Frame, Place},
@@ -45,14 +47,21 @@ impl UnwindTables {
                 |name| binary.section(name).map(|(range, bytes)| (range, Bytes(Arc::new(bytes)))).unzip();
             let ((eh_frame_svma, eh_frame), (eh_frame_hdr_svma, eh_frame_hdr)) =
                 (section(".eh_frame"), section(".eh_frame_hdr"));
-            let text_svma = binary.section_range(".text");
+            let (text_svma, got_svma) = (binary.section_range(".text"), binary.section_range(".got"));
+            let start = |section: &Option<Range<u64>>| section.as_ref().map_or(0, |range| range.start);
+            let bases = BaseAddresses::default()
+                .set_eh_frame(start(&eh_frame_svma))
+                .set_eh_frame_hdr(start(&eh_frame_hdr_svma))
+                .set_text(start(&text_svma))
+                .set_got(start(&got_svma));
+            let eh_frame = eh_frame.filter(|table| !may_be_endless(table, eh_frame_hdr.as_deref(), &bases));
             let tables = ExplicitModuleSectionInfo {
                 base_svma: 0,
                 text_svma,
                 text: None,
                 stubs_svma: None,
                 stub_helper_svma: None,
-                got_svma: binary.section_range(".got"),
+                got_svma,
                 unwind_info: None,
                 eh_frame_svma,
                 eh_frame,
