@@ -13,6 +13,7 @@ use super::{
 
 const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
+const MOST_SITES: usize = 1 << 14;
 /// The encodings of an `.eh_frame_hdr` whose table holds 32-bit offsets from its start.
 const SORTED_TABLE: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 
@@ -46,7 +47,7 @@ pub fn call_sites(binary: &Binary, callees: &[u64]) -> Vec<CallSite> {
     let functions: BTreeSet<_> =
         memchr::memchr2_iter(CALL, JUMP, &bytes).filter(leads_to_callee).filter_map(function_at).collect();
     let sites_in = |(start, end)| sites_of(&Code::of(binary, extent(start, end)), start, end, callees);
-    functions.into_iter().flat_map(sites_in).collect()
+    functions.into_iter().flat_map(sites_in).take(MOST_SITES).collect()
 }
 
 fn extent(address: u64, end: u64) -> Symbol {
@@ -58,7 +59,9 @@ fn function_starts(binary: &Binary) -> Option<Vec<u64>> {
     let (range, header) = binary.section(".eh_frame_hdr")?;
     let entries = header.strip_prefix(&SORTED_TABLE)?.get(8..)?.chunks_exact(8);
     let start = |[offset, _]: [i32; 2]| range.start.wrapping_add_signed(offset.into());
-    Some(entries.map(bytemuck::pod_read_unaligned).map(start).collect())
+    // Functions that overlap would have the same code decoded again and again.
+    Some(entries.map(bytemuck::pod_read_unaligned).map(start).collect::<Vec<_>>())
+        .filter(|starts| starts.is_sorted())
 }
 
 fn sites_of(code: &Code, caller: u64, end: u64, callees: &[u64]) -> Vec<CallSite> {

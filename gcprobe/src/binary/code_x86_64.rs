@@ -15,6 +15,7 @@ const MAX_FUNCTION_BYTES: u64 = 1 << 16;
 /// What runs before the probe is not timed, so it must be next to nothing.
 const MAX_SKIPPED: usize = 16;
 const MAX_TAIL_BLOCKS: usize = 1024;
+const MAX_TAIL_JUMPS: usize = 1 << 14;
 
 /// What must still be as the caller left it when the probe fires.
 #[derive(Clone, Copy)]
@@ -130,7 +131,9 @@ impl Code {
         let mut pending: Vec<u64> = self.instructions().filter_map(|jump| jump_target(&jump)).collect();
         let mut ranges = vec![own];
         let mut seen = HashSet::new();
-        while let Some(start) = pending.pop().filter(|_| ranges.len() < MAX_TAIL_BLOCKS) {
+        while let Some(start) =
+            pending.pop().filter(|_| ranges.len() < MAX_TAIL_BLOCKS && seen.len() < MAX_TAIL_JUMPS)
+        {
             if !seen.insert(start) || ranges.iter().any(|range| range.contains(&start)) {
                 continue;
             }

@@ -20,6 +20,13 @@ use object::{
 
 /// A larger section is treated as absent.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
+/// A sparse file can claim billions of each at no cost.
+const MOST_SEGMENTS: usize = 1024;
+const MOST_SECTIONS: usize = 1 << 14;
+const MOST_SYMBOLS: u64 = 1 << 22;
+/// Of all names in a table, since its symbols can share one long name.
+const MOST_NAME_BYTES: usize = 512 << 20;
+const LONGEST_NAME: usize = 4096;
 
 /// Device, inode and time of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +100,7 @@ impl Binary {
         let cache = ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(&cache)?;
         ensure!(header.e_machine(LE) == elf::EM_X86_64, "{name} is not x86-64 code");
+        ensure!(header.phnum(LE, &cache)? as usize <= MOST_SEGMENTS, "{name} has too many segments");
         let headers = header.program_headers(LE, &cache)?;
         let segments = (headers.iter())
             .filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
@@ -108,13 +116,12 @@ impl Binary {
                 segment.p_memsz.get(LE).checked_next_multiple_of(segment.p_align.get(LE).max(1))
             })
             .unwrap_or(0);
-        let sections = header.sections(LE, &cache).map_or_else(
-            |_| Vec::new(),
-            |table| {
+        let are_few = header.shnum(LE, &cache).is_ok_and(|count| count as usize <= MOST_SECTIONS);
+        let sections =
+            are_few.then(|| header.sections(LE, &cache).ok()).flatten().map_or_else(Vec::new, |table| {
                 let name = |section| table.section_name(LE, section).unwrap_or_default().to_vec();
                 table.iter().map(|section| (name(section), *section)).collect()
-            },
-        );
+            });
         let is_program = header.e_type(LE) == elf::ET_EXEC;
         drop(cache);
         let mut binary = Self {
@@ -227,9 +234,11 @@ impl Binary {
                 Table::Full => ".symtab",
             })?;
             let (_, names) = self.sections.get(header.sh_link.get(LE) as usize)?;
-            Some((self.contents(header)?, self.contents(names)?))
+            let size = header.sh_size.get(LE).min(MOST_SYMBOLS * size_of::<Sym64<LE>>() as u64);
+            Some((self.read_file(header.sh_offset.get(LE), size)?, self.contents(names)?))
         };
         let Some((entries, names)) = read() else { return };
+        let mut name_bytes = 0;
         for (index, entry) in
             object::slice_from_all_bytes::<Sym64<LE>>(&entries).unwrap_or_default().iter().enumerate()
         {
@@ -244,7 +253,12 @@ impl Binary {
             };
             let tail = names.get(entry.st_name.get(LE) as usize..).unwrap_or_default();
             // `.symtab` appends the version, as in `malloc@@GLIBC_2.2.5`.
-            if let Some(end) = memchr::memchr2(0, b'@', &tail[..tail.len().min(4096)]) {
+            let end = memchr::memchr2(0, b'@', &tail[..tail.len().min(LONGEST_NAME)]);
+            name_bytes += end.unwrap_or(LONGEST_NAME);
+            if name_bytes > MOST_NAME_BYTES {
+                return;
+            }
+            if let Some(end) = end {
                 visit(
                     index,
                     &tail[..end],

@@ -21,9 +21,9 @@ const LONGEST_INSTRUCTION: u64 = 15;
 #[derive(Default)]
 pub struct Linkage {
     /// By the slots that the loader fills, with their addresses if the file defines them.
-    slots: HashMap<u64, (Box<str>, Option<u64>)>,
+    slots: HashMap<u64, (Arc<str>, Option<u64>)>,
     /// The file's own, which it may also call directly.
-    entries: HashMap<u64, Box<str>>,
+    entries: HashMap<u64, Arc<str>>,
 }
 
 impl Linkage {
@@ -31,7 +31,7 @@ impl Linkage {
         let mut linkage = Self::default();
         let mut by_index = HashMap::default();
         binary.for_each_numbered_symbol(Table::Dynamic, |index, name, symbol| {
-            let name: Box<str> = String::from_utf8_lossy(name).into();
+            let name: Arc<str> = String::from_utf8_lossy(name).into();
             let own = (symbol.kind == SymbolKind::Function).then_some(symbol.address);
             linkage.entries.extend(own.map(|address| (address, name.clone())));
             by_index.insert(index, (name, own));

@@ -16,6 +16,8 @@ const MAGIC_OF_1_18: u8 = 0xf0;
 const MAGIC_OF_1_20: u8 = 0xf1;
 const MOST_INLINED: usize = 64;
 const LONGEST_NAME: usize = 1024;
+/// Of one function's table of values.
+const MOST_STEP_BYTES: usize = 1 << 20;
 const INLINE_INDEX: usize = 2;
 const INLINE_TREE: usize = 3;
 
@@ -206,7 +208,7 @@ impl<'a> Function<'a> {
 
 /// Steps are pairs of varints: a zigzag change of the value, and for how many bytes of code it holds.
 fn value_at(steps: &[u8], offset: u64) -> Option<i32> {
-    let mut bytes = steps.iter();
+    let mut bytes = steps.iter().take(MOST_STEP_BYTES);
     let mut varints = iter::from_fn(|| {
         let mut number = 0;
         for (shift, byte) in (0..32).step_by(7).zip(&mut bytes) {

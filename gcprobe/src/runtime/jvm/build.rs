@@ -72,11 +72,13 @@ impl HotSpot {
                     jvm.classes.insert(symbol.address.wrapping_add(VTABLE_HEADER), class.into());
                 }
             }
-            (SymbolKind::Function, b"_ZN7GCCause9to_stringENS_5CauseE") => {
+            (SymbolKind::Function, b"_ZN7GCCause9to_stringENS_5CauseE") if jvm.causes.is_empty() => {
                 let cause = |value| binary.read_string(evaluate(binary, symbol.address, value)?, 80);
                 jvm.causes = (0..CAUSES_TRIED).map(|value| vocabulary::cause(&cause(value)?)).collect();
             }
-            (SymbolKind::Function, b"_Z11before_exitP10JavaThread" | b"_Z11before_exitP10JavaThreadb") => {
+            (SymbolKind::Function, b"_Z11before_exitP10JavaThread" | b"_Z11before_exitP10JavaThreadb")
+                if jvm.exit_hook.is_none() =>
+            {
                 jvm.exit_hook = Hook::at(binary, symbol, Keep::Nothing, EXIT_HOOK, Site::URGENT)
             }
             (SymbolKind::Data, _) => {
@@ -88,7 +90,7 @@ impl HotSpot {
         jvm.hooks = functions.hooks(binary);
         let sign: &[u8] = if jvm.hooks.is_some() { b"JNI_CreateJavaVM" } else { b"JVM_RegisterSignal" };
         binary.for_each_symbol(Table::Dynamic, |name, symbol| {
-            if name == sign {
+            if name == sign && jvm.starting_hook.is_none() {
                 jvm.starting_hook = Hook::at(binary, symbol, Keep::Nothing, LOADER_HOOK, Site::URGENT);
             }
         });

@@ -18,6 +18,8 @@ use crate::{
 
 /// A function with more is only counted.
 const MOST_RETURNS: usize = 64;
+/// A file can repeat a symbol at will.
+const MOST_FUNCTIONS: usize = 512;
 
 pub struct Allocator {
     pub binary: Arc<Binary>,
@@ -56,6 +58,7 @@ impl Exports {
     pub fn consider(&mut self, name: &[u8], symbol: Symbol) {
         match (symbol.kind, names::meaning(name)) {
             (SymbolKind::Imported, _) => return,
+            _ if self.functions.len() + self.indirect.len() >= MOST_FUNCTIONS => {}
             (SymbolKind::Function, Some(meaning)) => self.functions.push((meaning, symbol)),
             (SymbolKind::Indirect, Some(_)) => self.indirect.push(String::from_utf8_lossy(name).into_owned()),
             _ => {}

@@ -53,6 +53,7 @@ const FUNCTIONS: [(&str, u8); 18] = [
 
 /// In a `GCHeapSummary`, after a vtable pointer and three addresses.
 const USED_BYTES: u64 = 32;
+const MOST_FUNCTIONS: usize = 64;
 
 /// Collects the functions of one library.
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Functions {
         // A dot marks a piece that the compiler split off, or a copy with other parameters.
         if let Some((prefix, id)) = FUNCTIONS.iter().find(|(prefix, _)| name.starts_with(prefix.as_bytes()))
             && !name.contains(&b'.')
+            && self.0.len() < MOST_FUNCTIONS
         {
             self.0.push((*id, symbol, name[prefix.len()..].to_vec()));
         }
