@@ -26,6 +26,9 @@ const LATEST_REQUEST: Duration = Duration::from_secs(10);
 const REQUEST_SPACING: u32 = 300;
 /// The kernel knows a process's start only to a tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
+/// A map that took longer to read is left alone for a multiple of that, or rewriting it could take all the time.
+const SLOW_READ: Duration = Duration::from_millis(50);
+const READ_SPACING: u32 = 4;
 
 pub enum Found {
     Named(Frame),
@@ -52,6 +55,7 @@ pub struct JitNames {
     waiting: Vec<(Unnamed, Occurrence)>,
     /// The process keeps a map of its own, so it is never asked for one.
     has_own_map: bool,
+    next_read: Option<Instant>,
     request: Option<JoinHandle<Result<Duration>>>,
     asked: Option<Instant>,
     spacing: Duration,
@@ -71,6 +75,7 @@ impl JitNames {
             fresh: Vec::new(),
             waiting: Vec::new(),
             has_own_map: false,
+            next_read: None,
             request: None,
             asked: None,
             spacing: SOONEST_REQUEST,
@@ -95,8 +100,11 @@ impl JitNames {
         if self.fresh.is_empty() && self.waiting.is_empty() {
             return;
         }
-        if self.request.is_none() {
+        let start = Instant::now();
+        if self.request.is_none() && self.next_read.is_none_or(|next| next <= start) {
             self.follow_own_map(events);
+            let took = start.elapsed();
+            self.next_read = (took > SLOW_READ).then(|| Instant::now() + took * READ_SPACING);
         }
         for (stack, occurrence) in std::mem::take(&mut self.fresh) {
             let is_known = self.knows(&stack);
@@ -117,7 +125,7 @@ impl JitNames {
 
     pub fn finish(mut self, events: &mut Vec<Event>) {
         self.take_snapshot(events);
-        self.asked = None;
+        (self.asked, self.next_read) = (None, None);
         self.tick(events);
         self.take_snapshot(events);
         self.release(events, |_, _| true);
@@ -148,7 +156,7 @@ impl JitNames {
         let mut follow = || -> io::Result<()> {
             let entry = directory.entry(&name)?;
             // One that is older than the process was left by another of the same id.
-            if self.map.is_current(&entry.metadata) || entry.metadata.modified()? + CLOCK_SLACK < started {
+            if self.map.is_current(&entry.metadata) || entry.metadata.modified()? < started - CLOCK_SLACK {
                 return Ok(());
             }
             self.has_own_map = true;

@@ -10,7 +10,12 @@ use std::{
 use crate::event::Name;
 
 pub const MAX_MAP_BYTES: u64 = 1 << 30;
+/// Short lines take ten times their size in memory.
+const MOST_LINES: u64 = 5_000_000;
+/// A longer line is passed over.
 const MAX_LINE_BYTES: u64 = 1 << 16;
+/// A longer one shows that this is no map, as in a sparse file.
+const MAX_SKIPPED_BYTES: u64 = 1 << 20;
 /// A rewrite is told from growth by this much at each end of what was read.
 const FINGERPRINT_BYTES: u64 = 1 << 16;
 
@@ -20,6 +25,7 @@ pub struct PerfMap {
     ranges: BTreeMap<u64, (u64, Name)>,
     /// Whole lines up to here have been read.
     consumed: u64,
+    lines: u64,
     fingerprint: Vec<u8>,
     version: Option<Version>,
 }
@@ -56,7 +62,11 @@ impl PerfMap {
 
     /// Reads a whole snapshot over the earlier ones, whose code may since have been freed.
     pub fn overlay(&mut self, file: &File) -> io::Result<()> {
-        self.read_from(file, 0).map(drop)
+        if self.lines > MOST_LINES / 2 || self.consumed > MAX_MAP_BYTES / 2 {
+            *self = Self::default();
+        }
+        self.consumed += self.read_from(file, 0)?;
+        Ok(())
     }
 
     fn read_from(&mut self, mut file: &File, mut position: u64) -> io::Result<u64> {
@@ -69,16 +79,21 @@ impl PerfMap {
         let mut line = Vec::new();
         loop {
             line.clear();
-            let mut read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
-            if line.ends_with(b"\n") {
-                self.add_line(&String::from_utf8_lossy(&line));
-            } else if read == MAX_LINE_BYTES {
-                read += reader.skip_until(b'\n')? as u64;
-            } else {
+            let read = reader.by_ref().take(MAX_SKIPPED_BYTES).read_until(b'\n', &mut line)? as u64;
+            if read == MAX_SKIPPED_BYTES {
+                return Err(io::Error::other("it has a line of 1 MiB or more"));
+            }
+            if !line.ends_with(b"\n") {
                 // The writer is in the middle of this line, and its name may be cut short.
                 return Ok(position);
             }
-            position += read;
+            if self.lines == MOST_LINES {
+                return Err(io::Error::other(format!("it has more than {MOST_LINES} lines")));
+            }
+            if read <= MAX_LINE_BYTES {
+                self.add_line(&String::from_utf8_lossy(&line));
+            }
+            (self.lines, position) = (self.lines + 1, position + read);
         }
     }
 
