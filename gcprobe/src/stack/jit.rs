@@ -1,8 +1,9 @@
 //! Names generated code from the process's perf map, and holds samples back until the map has caught up.
 
 use std::{
-    fs::Metadata,
+    fs::{File, Metadata},
     io,
+    os::unix::fs::MetadataExt,
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant, SystemTime},
@@ -14,7 +15,7 @@ use super::{blame::Occurrence, perf_map::PerfMap};
 use crate::{
     event::{Event, Frame, Place, Stack},
     runtime::Runtime,
-    target::{Process, TempDir, monotonic_ns},
+    target::{Entry, Process, TempDir, monotonic_ns},
 };
 
 const UNNAMED: &str = "[generated code]";
@@ -161,7 +162,7 @@ impl JitNames {
             }
             self.has_own_map = true;
             self.name_those_before(&entry.metadata, events);
-            self.map.update(&entry.open_regular_file()?)?;
+            self.map.update(&open_map(&directory, &entry)?)?;
             self.trouble = None;
             self.release(events, Self::knows);
             Ok(())
@@ -215,7 +216,7 @@ impl JitNames {
         };
         let Ok(outcome) = request.join() else { return };
         let name = directory.perf_map_name();
-        let read = directory.entry(&name).and_then(|entry| self.map.overlay(&entry.open_regular_file()?));
+        let read = directory.entry(&name).and_then(|entry| self.map.overlay(&open_map(&directory, &entry)?));
         if read.is_ok() {
             let _ = directory.remove(&name);
         }
@@ -274,4 +275,15 @@ impl JitNames {
         };
         occurrence.event(stack, self.runtime.as_ref().map(|(runtime, _)| &**runtime))
     }
+}
+
+/// The target can move or mount a file of root's into place without being allowed to read it.
+fn open_map(directory: &TempDir, entry: &Entry) -> io::Result<File> {
+    if entry.metadata.uid() == directory.owner.uid {
+        return entry.open_regular_file();
+    }
+    directory.owner.act(|| entry.open_regular_file()).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => io::Error::other("the process's user may not read it"),
+        _ => error,
+    })
 }
