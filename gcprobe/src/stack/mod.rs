@@ -20,7 +20,7 @@ use std::{
         mpsc::{self, Receiver, Sender},
     },
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub use process::Layout;
@@ -34,6 +34,8 @@ use crate::{
 
 /// Samples that would wait behind this much stack are counted as lost.
 const MOST_QUEUED_BYTES: usize = 16 << 20;
+/// So are those that have waited this long. A target can make each costly, and a run must still end.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// A process may be held for as long as [`Stacks::settle`] waits.
 const SETTLING_PATIENCE: Duration = Duration::from_millis(500);
@@ -41,7 +43,7 @@ const SETTLING_PATIENCE: Duration = Duration::from_millis(500);
 enum Work {
     Begin(u16, ProcessKey, Arc<Process>),
     Layout(u16, Layout),
-    Lookup(u16, Lookup),
+    Lookup(u16, Lookup, Instant),
     Tick,
     Settle(Sender<()>),
     End(u16),
@@ -83,7 +85,7 @@ impl Stacks {
         let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
         if has_room {
             self.queued_bytes.fetch_add(size(&lookup), Relaxed);
-            self.send(Work::Lookup(slot, lookup));
+            self.send(Work::Lookup(slot, lookup, Instant::now()));
         }
         has_room
     }
@@ -139,10 +141,14 @@ fn run(inbox: &Receiver<Work>, queued_bytes: &AtomicUsize, outbox: &Sender<(Proc
             Work::Layout(slot, layout) => {
                 processes.entry(slot).and_modify(|(_, stacks)| stacks.set_layout(layout));
             }
-            Work::Lookup(slot, lookup) => {
+            Work::Lookup(slot, lookup, queued) => {
                 queued_bytes.fetch_sub(size(&lookup), Relaxed);
                 if let Some((key, stacks)) = processes.get_mut(&slot) {
-                    stacks.look_up(lookup, &mut tables, &mut symbols, &mut events);
+                    if queued.elapsed() < LONGEST_WAIT {
+                        stacks.look_up(lookup, &mut tables, &mut symbols, &mut events);
+                    } else {
+                        events.push(Event::Lost(1));
+                    }
                     publish(*key, &mut events);
                 }
             }
