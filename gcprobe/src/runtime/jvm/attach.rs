@@ -11,13 +11,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use rustix::{net::sockopt::socket_peercred, process::Signal};
+use rustix::{
+    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt::socket_peercred},
+    process::Signal,
+};
 
 use super::build::HotSpot;
 use crate::target::{Entry, Process, TempDir};
 
 const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_REPLY: u64 = 64 << 20;
+const LONGEST_REPLY: usize = 64 << 20;
+const LONGEST_QUOTE: usize = 1000;
 
 /// The way to one JVM's socket.
 pub struct Attach<'a> {
@@ -53,17 +57,32 @@ impl Attach<'_> {
             check_that_signal_is_safe(self)?;
             start_listener(self.process, self.temp_dir)?
         };
-        socket.set_read_timeout(Some(patience))?;
         let start = Instant::now();
         // The protocol's version comes first.
         socket.write_all(format!("1\0{operation}\0{}\0", arguments.join("\0")).as_bytes())?;
-        let mut reply = Vec::new();
-        socket.take(LONGEST_REPLY).read_to_end(&mut reply).context("the JVM did not answer in time")?;
+        let reply = read_reply(&mut socket, start + patience).context("the JVM did not answer in time")?;
         let reply = String::from_utf8_lossy(&reply);
-        let answer =
-            reply.strip_prefix("0\n").with_context(|| format!("the JVM answered {:?}", reply.trim()))?;
+        let answer = reply.strip_prefix("0\n").with_context(|| {
+            format!("the JVM answered {:?}", reply[..reply.floor_char_boundary(LONGEST_QUOTE)].trim())
+        })?;
         Ok((answer.to_owned(), start.elapsed()))
     }
+}
+
+/// The deadline is for all of it, or a peer that sends a byte now and then would be waited for without end.
+fn read_reply(socket: &mut UnixStream, deadline: Instant) -> io::Result<Vec<u8>> {
+    let (mut reply, mut piece) = (Vec::new(), [0; 1 << 14]);
+    while reply.len() < LONGEST_REPLY {
+        let left = deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+        socket.set_read_timeout(Some(left))?;
+        match socket.read(&mut piece) {
+            Ok(0) => break,
+            Ok(length) => reply.extend_from_slice(&piece[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(reply)
 }
 
 fn socket_entry(temp_dir: &TempDir) -> io::Result<Entry> {
@@ -77,7 +96,11 @@ fn is_listening(temp_dir: &TempDir) -> bool {
 /// As the JVM's own user, which is the one that it always accepts.
 fn connect(process: &Process, temp_dir: &TempDir) -> io::Result<UnixStream> {
     let entry = socket_entry(temp_dir)?;
-    let socket = temp_dir.owner.act(|| UnixStream::connect(entry.path()))?;
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let socket = UnixStream::from(socket);
+    // It also ends the wait for a listener that never accepts.
+    socket.set_write_timeout(Some(PATIENCE))?;
+    temp_dir.owner.act(|| Ok(net::connect(&socket, &SocketAddrUnix::new(entry.path())?)?))?;
     if socket_peercred(&socket)?.pid.as_raw_pid() != process.pid() {
         return Err(io::Error::other("the attach socket is another process's"));
     }
@@ -133,5 +156,21 @@ fn start_listener(process: &Process, temp_dir: &TempDir) -> Result<UnixStream> {
             Instant::now() < deadline,
             "the JVM did not open its attach socket; remove /tmp/{trigger} and try again"
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_drips_is_given_up() {
+        let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        thread::spawn(move || {
+            while theirs.write_all(b"0").is_ok() {
+                thread::sleep(Duration::from_millis(1));
+            }
+        });
+        assert!(read_reply(&mut ours, Instant::now() + Duration::from_millis(50)).is_err());
     }
 }
