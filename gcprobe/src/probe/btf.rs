@@ -10,6 +10,7 @@ use gcprobe_common::TaskLayout;
 pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const DEEPEST_NESTING: usize = 8;
 
 /// The kernel hands the file out a page at a time, and what is wanted comes early in both of its parts.
 const FIRST_TRY_BYTES: u32 = 256 << 10;
@@ -22,8 +23,9 @@ pub fn task_layout() -> Result<TaskLayout> {
     };
     let layout = |most: u32| {
         let header = read(0, 24)?;
-        let part =
-            |index| read(word(&header, 1)? + word(&header, index)?, word(&header, index + 1)?.min(most));
+        let part = |index| {
+            read(word(&header, 1)?.checked_add(word(&header, index)?)?, word(&header, index + 1)?.min(most))
+        };
         let (entries, strings) = (part(2)?, part(4)?);
         let types = Types::index(&entries, &strings);
         let (task, mm) = (types.find_struct("task_struct")?, types.find_struct("mm_struct")?);
@@ -85,6 +87,10 @@ impl<'a> Types<'a> {
     }
 
     fn offset(&self, id: u32, path: &[&str]) -> Option<u32> {
+        self.offset_within(id, path, DEEPEST_NESTING)
+    }
+
+    fn offset_within(&self, id: u32, path: &[&str], depth: usize) -> Option<u32> {
         let Some((name, deeper)) = path.split_first() else { return Some(0) };
         let entry = self.entries.get((id as usize).checked_sub(1)?)?;
         if !matches!(kind(entry)?, STRUCT | UNION) {
@@ -96,7 +102,10 @@ impl<'a> Types<'a> {
                 () if self.is_named(member, "") => path,
                 () => return None,
             };
-            Some((word(member, 2)? & 0xff_ffff) / 8 + self.offset(word(member, 1)?, inside)?)
+            Some(
+                (word(member, 2)? & 0xff_ffff) / 8
+                    + self.offset_within(word(member, 1)?, inside, depth.checked_sub(1)?)?,
+            )
         })
     }
 }

@@ -88,7 +88,8 @@ impl Allocations {
         let most = MOST_SLOWDOWN * time_ns.saturating_sub(self.explained_ns) as f64 / armed_ns;
         let times = (self.unexplained as f64 / objects.max(1.0)).min(most.max(1.0));
         samples.iter().for_each(|seen| seen.hand_on(times, output));
-        let bytes = (self.unexplained as f64 - times * objects).round() as u64 * SMALLEST_SLOT;
+        let bytes =
+            ((self.unexplained as f64 - times * objects).round() as u64).saturating_mul(SMALLEST_SLOT);
         if bytes > 0 {
             output.push(Event::Allocated { class: UNSEEN.into(), bytes, time_ns, thread: 0 });
             output.charge(UNSEEN, Purpose::Allocation, bytes as f64, time_ns);

@@ -1,11 +1,10 @@
 //! Asks Ruby's own accessors by emulating them, so that their keys and formulas need no table.
 
-use foldhash::HashMap;
-
 use super::build::CRuby;
 use crate::{
     binary::{Emulator, THREAD_POINTER, Words, World},
     event::{Name, Reading},
+    runtime::cache::Cache,
 };
 
 /// Made-up memory, which holds zeros: a hash, big numbers after it, and the library's thread-local block.
@@ -17,6 +16,7 @@ const T_HASH: u64 = 8;
 const TRUE: u64 = 0x14;
 /// The low byte of a symbol. Above it, a made-up one has the file's address of its name.
 const SYMBOL: u64 = 0x0c;
+const MOST_NAMES: usize = 1024;
 
 pub const STAT: &str = "rb_gc_stat";
 pub const LATEST_INFO: &str = "rb_gc_latest_gc_info";
@@ -30,7 +30,7 @@ pub struct Calls {
     /// Words to see instead of the process's.
     pub pretended: Words,
     emulator: Emulator,
-    names: HashMap<u64, Name>,
+    names: Cache<u64, Name>,
 }
 
 /// What a call did, whether or not it returned.
@@ -92,7 +92,7 @@ impl World for Surroundings<'_> {
 
 impl Calls {
     pub fn new(ruby: &CRuby, bias: u64) -> Self {
-        let (pretended, names) = Default::default();
+        let (pretended, names) = (Words::default(), Cache::new(MOST_NAMES));
         Self { ruby: ruby.clone(), bias, pretended, emulator: ruby.emulator(bias), names }
     }
 
@@ -135,13 +135,13 @@ impl Calls {
     }
 
     fn name(&mut self, symbol: u64) -> Option<Name> {
-        if !self.names.contains_key(&symbol) {
+        if self.names.get(&symbol).is_none() {
             let is_plain =
                 |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             let name = self.ruby.binary.read_string(symbol >> 8, 80).filter(is_plain)?;
             self.names.insert(symbol, name.into());
         }
-        self.names.get(&symbol).cloned()
+        self.names.get(&symbol)
     }
 }
 

@@ -19,6 +19,8 @@ use crate::{
 
 /// More than an address space holds, so a larger figure was read from the wrong place.
 const LARGEST_HEAP: u64 = 1 << 47;
+/// More operations and collections than this are under way only where their ends never come.
+const MOST_UNDER_WAY: usize = 1 << 12;
 
 pub struct Pauses {
     pub triggers: Triggers,
@@ -77,6 +79,10 @@ impl Pauses {
     }
 
     pub fn decode(&mut self, Observation { hit, stack, .. }: Observation, output: &mut Output) {
+        let in_stop = self.stop.as_ref().map_or(0, |stop| stop.operations.len() + stop.collections.len());
+        if self.running.len() + in_stop > MOST_UNDER_WAY {
+            self.flush(output);
+        }
         let [first, second, third, ..] = hit.values;
         let class = self.jvm.classes.get(&first.wrapping_sub(self.bias)).cloned().unwrap_or_default();
         let operation = class.strip_prefix("VM_").unwrap_or("unknown");

@@ -59,7 +59,9 @@ impl Triggers {
         match (collection.cause.as_deref(), &self.explicit) {
             _ if !self.is_wanted => {}
             (Some(SYSTEM_GC), Some(request)) => charge(request, None, output),
-            (Some(ALLOCATION_STALL), _) => self.awaiting_stall.push(collection.span.start_ns),
+            (Some(ALLOCATION_STALL), _) if self.awaiting_stall.len() < MOST_REQUESTS => {
+                self.awaiting_stall.push(collection.span.start_ns)
+            }
             (cause, _) => output.blame(
                 &format!("[collector: {}]", cause.unwrap_or("its own timing")),
                 collection.span.start_ns,

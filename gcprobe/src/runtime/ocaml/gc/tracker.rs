@@ -18,6 +18,8 @@ const WORD_BYTES: u64 = 8;
 const MOST_COLLECTIONS: u64 = 64;
 const MOST_DOMAINS: u32 = 4096;
 const MOST_IDLE_THREADS: usize = 1024;
+/// A pause with more collections has a thread that will never resume.
+const MOST_IN_A_PAUSE: usize = 1 << 12;
 
 #[derive(Default)]
 struct Thread {
@@ -68,6 +70,10 @@ impl Tracker {
     }
 
     pub fn add(&mut self, mark: &Mark, stack: Option<CopiedStack>, output: &mut Output) {
+        let now = &self.pauses.now;
+        if now.minors.len() + now.cycles.len() + now.compactions.len() > MOST_IN_A_PAUSE {
+            self.flush(output);
+        }
         if self.threads.len() > MOST_IDLE_THREADS && !self.threads.contains_key(&mark.thread) {
             self.threads.retain(|_, thread| !thread.nest.open.is_empty());
         }
