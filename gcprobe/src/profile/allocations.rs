@@ -3,8 +3,10 @@
 use foldhash::HashMap;
 
 use super::{
+    MOST_ROWS,
     details::Unit,
     report::{Allocations, Amount, Class},
+    row_name,
     sites::{Sites, ranked},
 };
 use crate::event::{CallSeen, Event, Measure, Name, Operation, Purpose, StackSeen};
@@ -76,7 +78,8 @@ impl Objects {
     fn add(&mut self, event: &Event) {
         match event {
             Event::Allocated { class, bytes, .. } => {
-                let sum = self.classes.entry(class.clone()).or_default();
+                let has_room = self.classes.len() < MOST_ROWS || self.classes.contains_key(class);
+                let sum = self.classes.entry(row_name(class, has_room)).or_default();
                 *sum = sum.saturating_add(*bytes);
             }
             Event::Stack(StackSeen { purpose: Purpose::Allocation, stack, weight, .. }) => {

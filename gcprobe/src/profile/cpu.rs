@@ -6,9 +6,10 @@ use foldhash::{HashMap, HashSet};
 use gcprobe_common::{MAX_STACK_PAGES, PAGE};
 
 use super::{
+    MOST_ROWS,
     memo::Memo,
     report::{Address, Cpu, Line, Method},
-    share,
+    row_name, share,
 };
 use crate::event::{Event, Location, Name, Place, Purpose, Stack, StackSeen};
 
@@ -22,6 +23,8 @@ pub struct CpuSums {
     in_collector_ns: u64,
     used_ns: u64,
     methods: Vec<MethodSums>,
+    /// In all methods.
+    lines: usize,
     indices: HashMap<Name, usize>,
     /// The indices of a stack's methods, each once, and the sampled one first.
     stacks: Memo<Vec<usize>>,
@@ -71,7 +74,8 @@ impl CpuSums {
             let (mut seen, names) = (HashSet::default(), stack.frames.iter().map(|frame| &frame.name));
             let index = |name: &Name| {
                 let next = self.indices.len();
-                *self.indices.entry(name.clone()).or_insert(next)
+                let name = row_name(name, next < MOST_ROWS || self.indices.contains_key(name));
+                *self.indices.entry(name).or_insert(next)
             };
             names.map(index).filter(|&index| seen.insert(index)).collect()
         });
@@ -79,11 +83,18 @@ impl CpuSums {
         let sampled = &mut self.methods[indices[0]];
         sampled.own_ns += weight_ns;
         if let Some(location) = &leaf.location {
-            *sampled.own_ns_by_line.entry(location.clone()).or_default() += weight_ns;
+            if let Some(own_ns) = sampled.own_ns_by_line.get_mut(location) {
+                *own_ns += weight_ns;
+            } else if self.lines < MOST_ROWS {
+                sampled.own_ns_by_line.insert(location.clone(), weight_ns);
+                self.lines += 1;
+            }
         }
         indices.iter().for_each(|&index| self.methods[index].total_ns += weight_ns);
         if let Some(places) = &mut self.places {
-            *places.entry((stack.place, leaf.name.clone())).or_default() += weight_ns;
+            let has_room = places.len() < MOST_ROWS || places.contains_key(&(stack.place, leaf.name.clone()));
+            let place = if has_room { stack.place } else { Place::default() };
+            *places.entry((place, row_name(&leaf.name, has_room))).or_default() += weight_ns;
         }
     }
 

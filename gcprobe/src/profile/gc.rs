@@ -6,10 +6,13 @@ use super::{
     histogram::Histogram,
     phases::PhaseSums,
     report::{Amount, Counter, Gc, HeapUse, Named, Worst},
-    share,
+    row_name, share,
     sites::Sites,
 };
 use crate::event::{Event, Heap, Interval, Measure, Name, Pause, Purpose, StackSeen};
+
+/// Some runtimes' causes are read from their memory, and each takes a histogram.
+const MOST_CAUSES: usize = 1024;
 
 type Table = BTreeMap<Name, Histogram>;
 
@@ -79,7 +82,10 @@ impl GcSums {
 
     fn add_pause(&mut self, Pause { kind, cause, span, stopping_ns, heap, .. }: &Pause) {
         self.pauses.add(span.duration_ns);
-        self.causes.entry((kind.clone(), cause.clone())).or_default().add(span.duration_ns);
+        let has_room =
+            self.causes.len() < MOST_CAUSES || self.causes.contains_key(&(kind.clone(), cause.clone()));
+        let cause = cause.as_ref().map(|cause| row_name(cause, has_room));
+        self.causes.entry((kind.clone(), cause)).or_default().add(span.duration_ns);
         if let Some(stopping_ns) = stopping_ns {
             note(&mut self.phases, &"time to safepoint".into(), *stopping_ns);
         }

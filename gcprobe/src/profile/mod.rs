@@ -29,6 +29,13 @@ use self::{measurements::Measurements, timeline::Timeline};
 use crate::event::{Event, Identity, Name, ProcessKey};
 
 const SCHEMA: u32 = 1;
+/// In each table of methods, lines, addresses or classes.
+const MOST_ROWS: usize = 500_000;
+
+/// A target can make up names without end. Those that a full table has no room for share one row.
+fn row_name(name: &Name, has_room: bool) -> Name {
+    if has_room { name.clone() } else { "[others]".into() }
+}
 
 fn share(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::event::Frame;
 
-/// Past this, a new stack keeps only its innermost frames.
+/// Past this, a new stack keeps only its innermost frames. Past twice as many, it keeps none.
 const MOST_NODES: usize = 100_000;
 const FRAMES_KEPT_WHEN_FULL: usize = 2;
 const CUT: &str = "[cut]";
@@ -36,7 +36,11 @@ impl CallTree {
     }
 
     pub fn is_full(&self) -> bool {
-        self.nodes.len() >= self.limit.unwrap_or(MOST_NODES)
+        self.nodes.len() >= self.limit()
+    }
+
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(MOST_NODES)
     }
 
     /// Each one's caller, which comes before it, and its frame.
@@ -46,15 +50,17 @@ impl CallTree {
 
     /// `frames` has the innermost first. A stack that is cut gets a root that says so.
     pub fn add(&mut self, frames: &[Frame], cut: bool) -> Option<Node> {
-        let whole = self.descend(frames, cut, !self.is_full());
-        whole.or_else(|| self.descend(&frames[..frames.len().min(FRAMES_KEPT_WHEN_FULL)], true, true))
+        let innermost = &frames[..frames.len().min(FRAMES_KEPT_WHEN_FULL)];
+        self.descend(frames, cut, !self.is_full())
+            .or_else(|| self.descend(innermost, true, self.nodes.len() < 2 * self.limit()))
+            .or_else(|| self.descend(&[], true, true))
     }
 
     fn descend(&mut self, frames: &[Frame], cut: bool, may_grow: bool) -> Option<Node> {
         let root = cut.then(|| Frame::native(CUT.into()));
         let mut node = None;
         for frame in root.iter().chain(frames.iter().rev()) {
-            let key = (node, self.frame_id(frame));
+            let key = (node, self.frame_id(frame, may_grow)?);
             node = Some(match self.node_ids.get(&key) {
                 Some(&known) => known,
                 None if may_grow => {
@@ -67,10 +73,12 @@ impl CallTree {
         node
     }
 
-    fn frame_id(&mut self, frame: &Frame) -> u32 {
-        self.frame_ids.get(frame).copied().unwrap_or_else(|| {
-            self.frames.push(frame.clone());
-            *self.frame_ids.entry(frame.clone()).or_insert(self.frames.len() as u32 - 1)
+    fn frame_id(&mut self, frame: &Frame, may_grow: bool) -> Option<u32> {
+        self.frame_ids.get(frame).copied().or_else(|| {
+            may_grow.then(|| {
+                self.frames.push(frame.clone());
+                *self.frame_ids.entry(frame.clone()).or_insert(self.frames.len() as u32 - 1)
+            })
         })
     }
 
@@ -100,5 +108,14 @@ mod tests {
         round_trip(&mut tree, &vec!["again"; MOST_NODES], false);
         assert_eq!(round_trip(&mut tree, &["c", "b", "a"], false), ["c", "b", "a"]);
         assert_eq!(round_trip(&mut tree, &["d", "c", "b", "a"], false), ["d", "c", CUT]);
+    }
+
+    #[test]
+    fn endless_new_names_stop_taking_room() {
+        let mut tree = CallTree::up_to(10);
+        let stacks =
+            (0..100).map(|index| round_trip(&mut tree, &[&format!("f{index}"), &format!("g{index}")], false));
+        assert_eq!(stacks.last().unwrap(), [CUT]);
+        assert!(tree.nodes.len() <= 22 && tree.frames.len() <= 22);
     }
 }
