@@ -191,6 +191,7 @@ impl ClassFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     /// A field reference at index 1, and a method `m` with this code.
     fn class(code: &[u8]) -> Vec<u8> {
@@ -217,17 +218,15 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_class_causes_no_panic() {
-        let (whole, mut random) =
-            (class(&[0xb4, 0, 1, 0x10, 10, 0xc4, 0x84, 0, 0, 0, 0]), fastrand::Rng::with_seed(8));
+    fn fuzz_class_files() {
+        let whole = class(&[0xb4, 0, 1, 0x10, 10, 0xc4, 0x84, 0, 0, 0, 0]);
         assert!((0..whole.len()).all(|length| ClassFile::parse(&whole[..length]).is_none()));
-        for _ in 0..20_000 {
-            let mut bytes = whole.clone();
-            bytes[random.usize(..whole.len())] = random.u8(..);
-            if let Some(mut class) = ClassFile::parse(&bytes) {
-                assert_eq!(class.bytes(), bytes);
-                class.add_constant(Constant::Float(0.5));
-            }
-        }
+        fuzz::run("class files", 20_000, |random| {
+            let bytes = fuzz::garbled(random, &whole);
+            let Some(mut class) = ClassFile::parse(&bytes) else { return false };
+            assert_eq!(class.bytes(), bytes);
+            class.add_constant(Constant::Float(0.5));
+            class.replace(&["m"], &[0x10, 10], &[0x12, 1], 1).is_some()
+        });
     }
 }

@@ -5,6 +5,10 @@
 
 mod class_file;
 mod fields;
+#[cfg(test)]
+#[path = "../src/fuzz.rs"]
+#[allow(dead_code, reason = "the agent reads no process")]
+mod fuzz;
 mod jvm;
 mod recipes;
 mod retransform;

@@ -4,6 +4,8 @@ mod binary;
 pub mod command;
 mod compare;
 mod event;
+#[cfg(test)]
+mod fuzz;
 mod probe;
 mod profile;
 mod recording;

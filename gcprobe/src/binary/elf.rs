@@ -191,6 +191,8 @@ impl Binary {
         }
         let mut bytes = vec![0; size as usize];
         self.file.read_exact_at(&mut bytes, offset).ok()?;
+        #[cfg(test)]
+        crate::fuzz::add_noise(&mut bytes);
         Some(bytes)
     }
 

@@ -165,6 +165,7 @@ fn run(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     fn run(image: &[u8], argument: u32) -> Option<u64> {
         let memory = |address: u64, size: u64| {
@@ -187,15 +188,6 @@ mod tests {
     }
 
     #[test]
-    fn no_bytes_make_it_panic() {
-        let mut random = fastrand::Rng::with_seed(4);
-        for _ in 0..20_000 {
-            let image: Vec<u8> = (0..24).map(|_| random.u8(..)).collect();
-            run(&image, random.u32(..));
-        }
-    }
-
-    #[test]
     fn follows_a_table_of_offsets() {
         let image = [
             &[0x83, 0xff, 0x01][..],                     // cmp edi, 1
@@ -215,5 +207,28 @@ mod tests {
     fn gives_up_on_loops_and_unknown_values() {
         assert_eq!(run(&[0xeb, 0xfe], 0), None);
         assert_eq!(run(&[0x48, 0x89, 0xf0, 0xc3], 0), None);
+    }
+
+    #[test]
+    fn fuzz_the_emulator() {
+        let image = [
+            &[0x53, 0x48, 0x89, 0xf8][..],   // push rbx; mov rax, rdi
+            &[0x48, 0xc1, 0xe0, 0x03],       // shl rax, 3
+            &[0x66, 0x48, 0x0f, 0x6e, 0xc0], // movq xmm0, rax
+            &[0x66, 0x0f, 0x73, 0xd8, 0x02], // psrldq xmm0, 2
+            &[0x0f, 0x11, 0x44, 0x24, 0xf0], // movups [rsp - 16], xmm0
+            &[0x48, 0x0f, 0xa3, 0xf8],       // bt rax, rdi
+            &[0x13, 0x44, 0x24, 0xf5],       // adc eax, [rsp - 11]
+            &[0x74, 0x00, 0x5b, 0xc3],       // je next; pop rbx; ret
+        ]
+        .concat();
+        fuzz::run("emulator", 20_000, |random| {
+            let image = if random.bool() {
+                fuzz::garbled(random, &image)
+            } else {
+                (0..24).map(|_| random.u8(..)).collect()
+            };
+            run(&image, fuzz::number(random) as u32).is_some()
+        });
     }
 }

@@ -9,6 +9,8 @@ mod emulate_x86_64;
 mod instructions_x86_64;
 mod machine_x86_64;
 mod notes;
+#[cfg(test)]
+mod tests;
 
 pub use address_space::{AddressSpace, Binaries, Region};
 pub use calls_x86_64::{CallSite, call_sites};

@@ -92,6 +92,7 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::{super::Verdict, *};
+    use crate::fuzz;
 
     #[test]
     fn a_rule_is_a_figure_and_a_change() {
@@ -142,5 +143,21 @@ mod tests {
         assert_eq!(outcome(">+10%", 8.0, 1.0), Outcome::NotMet);
         assert_eq!(outcome(">+10%", -30.0, 5.0), Outcome::NotMet);
         assert_eq!(outcome("<-20ns", -30.0, 5.0), Outcome::Met);
+    }
+
+    #[test]
+    fn fuzz_rules_and_keys() {
+        let rules = [
+            "gc.kinds[f\u{fc}ll].max_ns>+1.5ms",
+            "cpu.methods[A<B[]>.<init>].self<-25%",
+            "gc.pauses.p99_ns>+99999999999y 1ns",
+        ];
+        fuzz::run("rules and keys", 20_000, |random| {
+            let whole = random.choice(rules).unwrap();
+            let text = fuzz::garbled(random, whole.as_bytes());
+            let Ok(rule) = String::from_utf8_lossy(&text).parse::<Rule>() else { return false };
+            assert_eq!(rule.key.to_string().parse(), Ok(rule.key));
+            true
+        });
     }
 }

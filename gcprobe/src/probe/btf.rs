@@ -109,3 +109,22 @@ impl<'a> Types<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz;
+
+    #[test]
+    fn fuzz_btf() {
+        let whole = std::fs::read(PATH).unwrap();
+        let part = |index| &whole[(word(&whole, 1).unwrap() + word(&whole, index).unwrap()) as usize..];
+        fuzz::run("BTF", 200, |random| {
+            let mut entries = part(2)[..FIRST_TRY_BYTES as usize].to_vec();
+            let spacing = 1 << random.u32(6..14);
+            fuzz::mutate(random, &mut entries, spacing);
+            let types = Types::index(&entries, part(4));
+            (1..=types.entries.len() as u32).filter_map(|id| types.offset(id, &["next"])).count() > 0
+        });
+    }
+}

@@ -1,7 +1,10 @@
 use minicbor::Encoder;
 
 use super::{blocks::BlockWriter, wire::Dictionary, *};
-use crate::event::{Identity, Pause, Span};
+use crate::{
+    event::{Identity, Pause, Span},
+    fuzz,
+};
 
 fn any_entries(seed: u64, count: usize) -> Vec<Entry> {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -91,12 +94,21 @@ fn missing_fields_have_defaults_and_unknown_ones_are_passed_over() -> Result<()>
 }
 
 #[test]
-fn nonsense_with_good_checksums_is_refused_or_read() {
-    let (blocks, mut random) = (encode(&any_entries(4, 100)).concat(), fastrand::Rng::with_seed(4));
-    let refused = (0..500).filter(|_| {
-        let mut changed = blocks.clone();
-        changed[random.usize(..blocks.len())] = random.u8(..);
-        decode(&file_of([changed])).is_err()
+fn fuzz_recordings() {
+    let blocks = encode(&any_entries(4, 100)).concat();
+    let file = file_of([blocks.clone()]);
+    fuzz::run("recordings", 500, |random| {
+        // Half of them have good checksums.
+        let file = if random.bool() {
+            file_of([fuzz::garbled(random, &blocks)])
+        } else {
+            fuzz::garbled(random, &file)
+        };
+        let Ok(mut read) = decode(&file) else { return false };
+        // A note on unknown events may follow the end, so that goes last here.
+        read.retain(|entry| *entry != Entry::End);
+        read.push(Entry::End);
+        assert_eq!(decode(&file_of(encode(&read))).unwrap().len(), read.len());
+        true
     });
-    assert!((100..500).contains(&refused.count()));
 }

@@ -83,6 +83,12 @@ impl Memory {
         if !self.is_gone.get() && !known.as_ref().is_some_and(|&(_, stamp)| self.is_current(stamp)) {
             match self.process.read(start).map(Block::new) {
                 Ok(block) => {
+                    #[cfg(test)]
+                    let block = {
+                        let mut bytes = *block;
+                        crate::fuzz::add_noise(&mut bytes);
+                        Block::new(bytes)
+                    };
                     blocks.insert(start, (block.clone(), self.now_ns));
                     return Some((block, within));
                 }

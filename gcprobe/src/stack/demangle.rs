@@ -32,6 +32,7 @@ pub fn demangle(symbol: &[u8]) -> Name {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     const NAMES: [(&str, &str); 4] = [
         ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
@@ -51,5 +52,16 @@ mod tests {
         let symbol = |count| format!("_Z1f1AIiE{}", parameters.clone().take(count).collect::<String>());
         assert_eq!(&*demangle(symbol(1).as_bytes()), "f(A<int>, A<A<int>, A<int> >)");
         assert_eq!(*demangle(symbol(36).as_bytes()), symbol(36));
+    }
+
+    #[test]
+    fn fuzz_mangled_names() {
+        fuzz::run("mangled names", 5000, |random| {
+            let (whole, _) = random.choice(NAMES).unwrap();
+            let symbol = fuzz::garbled(random, whole.as_bytes());
+            let name = demangle(&symbol);
+            assert!(name.len() <= LONGEST_NAME);
+            name.contains("::")
+        });
     }
 }

@@ -8,6 +8,8 @@ mod perf_map;
 mod process;
 mod splice;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod unwind_x86_64;
 mod walking;
 

@@ -137,6 +137,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
+    use crate::fuzz;
 
     struct Fixture(File, PerfMap);
 
@@ -229,5 +230,20 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn fuzz_perf_maps() {
+        let whole =
+            b"0x1000 0x40 void A.b(int)\n1020 ffffffffffff0000 wide\r\n  1030\t8 \xc3\xa9\n1010 18 last\n";
+        fuzz::run("perf maps", 2000, |random| {
+            let text = fuzz::garbled(random, whole);
+            let (first, rest) = text.split_at(random.usize(..=text.len()));
+            let (mut grown, at_once) = (Fixture::new(first), Fixture::new(&text));
+            grown.append(rest);
+            assert_eq!(grown.1.ranges, at_once.1.ranges);
+            assert!(grown.1.ranges.iter().flat_map(|(start, (end, _))| [start, end]).is_sorted());
+            !grown.1.ranges.is_empty()
+        });
     }
 }

@@ -231,6 +231,7 @@ fn value_at(steps: &[u8], offset: u64) -> Option<i32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn values_hold_for_their_stretches_of_code() {
@@ -239,5 +240,13 @@ mod tests {
         let values = [0, 3, 4, 133, 134, 135].map(|offset| value_at(&steps, offset));
         assert_eq!(values, [Some(0), Some(0), Some(200), Some(200), Some(0), None]);
         assert_eq!([value_at(&[0xff; 9], 0), value_at(&[0; 9], 0), value_at(&[], 0)], [None; 3]);
+    }
+
+    #[test]
+    fn fuzz_gos_tables_of_values() {
+        fuzz::run("Go's tables of values", 20_000, |random| {
+            let steps = fuzz::garbled(random, &[2, 4, 0x90, 3, 0x82, 1, 0x8f, 3, 1, 0]);
+            value_at(&steps, fuzz::number(random)).is_some()
+        });
     }
 }

@@ -133,6 +133,7 @@ fn line_change(table: impl Iterator<Item = u8>, unit: u64) -> Option<i32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn lines_follow_each_form_of_entry() {
@@ -147,5 +148,14 @@ mod tests {
         let names =
             ["/lib/json/decoder.py", "/lib/json/__init__.py", "<frozen os>", "<string>"].map(module_name);
         assert_eq!(names, ["decoder", "json", "os", "<string>"]);
+    }
+
+    #[test]
+    fn fuzz_pythons_line_tables() {
+        fuzz::run("Python's line tables", 20_000, |random| {
+            let table =
+                fuzz::garbled(random, &[0x81, 0, 0xd8, 4, 9, 0xf0, 0x48, 0x7f, 0x7f, 0x7f, 3, 0xf8, 0xe8, 5]);
+            line_change(table.into_iter(), fuzz::number(random)).is_some()
+        });
     }
 }

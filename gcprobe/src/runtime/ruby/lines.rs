@@ -39,3 +39,18 @@ fn rank(word: impl Fn(u64) -> Option<u64>, position: u64) -> Option<u64> {
     let in_part = (word(block + 16 + 8 * part)? << (63 - later % 64)).count_ones();
     Some(u64::from(word(block)? as u32) + before_part + u64::from(in_part))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz;
+
+    #[test]
+    fn fuzz_rubys_line_tables() {
+        fuzz::run("Ruby's line tables", 20_000, |random| {
+            let words = [(); 32].map(|()| fuzz::number(random));
+            let position = fuzz::number(random) as u32;
+            rank(|offset| words.get(offset as usize / 8).copied(), position.into()).is_some()
+        });
+    }
+}

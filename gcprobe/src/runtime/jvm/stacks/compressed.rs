@@ -58,6 +58,7 @@ impl Encoding {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn numbers_are_read_in_both_encodings() {
@@ -80,5 +81,13 @@ mod tests {
     fn a_line_table_without_an_end_gives_no_line() {
         assert_eq!(Encoding::of(17).line([9, 9].into_iter(), 100), None);
         assert_eq!(Encoding::of(17).line(std::iter::repeat(1), 100), None);
+    }
+
+    #[test]
+    fn fuzz_hotspots_line_tables() {
+        fuzz::run("HotSpot's line tables", 20_000, |random| {
+            let table = fuzz::garbled(random, &[0xff, 1, 80, 33, 130, 0xff, 233, 13, 7, 0]);
+            Encoding::of(random.u32(8..26)).line(table.into_iter(), fuzz::number(random) as u32).is_some()
+        });
     }
 }

@@ -215,6 +215,7 @@ mod tests {
     use gcprobe_common::Sample;
 
     use super::{super::instructions_x86_64::tests::with_code, *};
+    use crate::fuzz;
 
     const SP: u64 = 0x7000;
     const BP: u64 = 0x7010;
@@ -260,11 +261,10 @@ mod tests {
     }
 
     #[test]
-    fn random_bytes_do_no_harm() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
+    fn fuzz_looking_ahead() {
+        fuzz::run("looking ahead", 2000, |random| {
             let bytes: Vec<u8> = (0..64).map(|_| random.u8(..)).collect();
-            at_return(&bytes, 0);
-        }
+            at_return(&bytes, 0).is_some()
+        });
     }
 }

@@ -42,6 +42,7 @@ fn unescape(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn names_are_as_in_the_source() {
@@ -56,5 +57,14 @@ mod tests {
             assert_eq!(demangle(symbol).as_deref(), Some(name));
         }
         assert_eq!(["caml_call_gc", "camlzip_deflate", "main"].map(demangle), [None, None, None]);
+    }
+
+    #[test]
+    fn fuzz_ocamls_names() {
+        fuzz::run("OCaml's names", 20_000, |random| {
+            let symbol = fuzz::garbled(random, "camlDune__exe__\u{c9}.$40$2b__fun_196".as_bytes());
+            let symbol = String::from_utf8_lossy(&symbol);
+            demangle(&symbol).inspect(|name| assert!(name.len() < symbol.len())).is_some()
+        });
     }
 }
