@@ -37,6 +37,7 @@ const PACKAGES: &[&str] = &[
     "sudo",
     "tmux",
     "util-linux",
+    "xz-utils",
     // Go, also for `go tool pprof`, and a font for the browser.
     "fonts-dejavu-core",
     "golang-go",
