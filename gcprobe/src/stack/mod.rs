@@ -7,6 +7,7 @@ mod jit;
 mod perf_map;
 mod process;
 mod splice;
+mod symbol_file;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -84,7 +85,9 @@ impl Stacks {
 
     /// Says whether there was room.
     pub fn look_up(&self, slot: u16, lookup: Lookup) -> bool {
-        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES;
+        // A class's lookup is small, and may stand for seconds of allocation.
+        let reserve = if matches!(lookup, Lookup::Class { .. }) { MOST_QUEUED_BYTES / 4 } else { 0 };
+        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED_BYTES + reserve;
         if has_room {
             self.queued_bytes.fetch_add(size(&lookup), Relaxed);
             self.send(Work::Lookup(slot, lookup, Instant::now()));

@@ -1,14 +1,18 @@
-//! Names of native functions.
+//! Names of native functions, through blazesym.
 
 use std::{
-    cmp::Reverse,
-    ops::Range,
+    fs::File,
+    os::fd::AsRawFd,
     sync::{Arc, Weak},
 };
 
+use blazesym::symbolize::{
+    Input, Symbolizer,
+    source::{Elf, Source},
+};
 use foldhash::HashMap;
 
-use super::demangle::demangle;
+use super::{demangle::demangle, symbol_file::SymbolFile};
 use crate::{
     binary::{Binary, BinaryId, Symbol, SymbolKind, Table},
     event::Name,
@@ -17,23 +21,16 @@ use crate::{
 #[derive(Default)]
 pub struct Symbols(HashMap<BinaryId, FileSymbols>);
 
-/// A copy, made when a stack first passes through the file, so that later changes to it do no harm.
+/// One symbolizer for each file, as it remembers files by path and these paths name descriptors.
 struct FileSymbols {
     binary: Weak<Binary>,
-    /// In order, one for each address.
-    functions: Vec<Function>,
-    mangled: Vec<u8>,
+    symbolizer: Symbolizer,
+    /// Made when a stack first passes through the file, so that later changes to it do no harm.
+    copy: Option<(File, Source<'static>)>,
     /// By the function's address. C libraries have several names for one, such as `free` and `__libc_free`,
     /// so the public ones are here from the start.
     names: HashMap<u64, Name>,
     unnamed: Name,
-}
-
-struct Function {
-    address: u64,
-    size: u64,
-    /// In `mangled`.
-    name: Range<u32>,
 }
 
 impl Symbols {
@@ -53,12 +50,10 @@ impl Symbols {
 
 impl FileSymbols {
     fn new(binary: &Arc<Binary>) -> Self {
-        let (mut functions, mut mangled) = (Vec::new(), Vec::new());
-        let mut add = |name: &[u8], Symbol { kind, address, size }| {
-            if matches!(kind, SymbolKind::Function | SymbolKind::Indirect) && !name.is_empty() {
-                let start = mangled.len() as u32;
-                mangled.extend_from_slice(name);
-                functions.push(Function { address, size, name: start..mangled.len() as u32 });
+        let mut functions = SymbolFile::default();
+        let mut add = |name: &[u8], symbol: Symbol| {
+            if matches!(symbol.kind, SymbolKind::Function | SymbolKind::Indirect) && !name.is_empty() {
+                functions.add(name, symbol);
             }
         };
         if binary.is_stripped() {
@@ -69,28 +64,27 @@ impl FileSymbols {
         } else {
             binary.for_each_symbol(Table::Full, add);
         }
-        functions.sort_unstable_by_key(|one| (one.address, Reverse(one.size), one.name.start));
-        functions.dedup_by_key(|function| function.address);
         let names = public_names(binary);
         // What lies where its tables were would give wrong names.
-        if binary.has_changed() {
-            functions.clear();
-        }
+        let copy = functions.write().ok().filter(|_| !binary.has_changed()).map(|file| {
+            let elf = Elf { debug_syms: false, ..Elf::new(format!("/proc/self/fd/{}", file.as_raw_fd())) };
+            (file, Source::Elf(elf))
+        });
+        let symbolizer = Symbolizer::builder().enable_code_info(false).enable_auto_reload(false).build();
         let unnamed = format!("[{}]", binary.name).into();
-        Self { binary: Arc::downgrade(binary), functions, mangled, names, unnamed }
+        Self { binary: Arc::downgrade(binary), symbolizer, copy, names, unnamed }
     }
 
     fn name(&mut self, binary: &Binary, address: u64) -> Option<Name> {
-        let after = self.functions.partition_point(|function| function.address <= address);
-        let Function { address: start, size, name } = self.functions.get(after.checked_sub(1)?)?;
+        let (_, source) = self.copy.as_ref()?;
+        let found = self.symbolizer.symbolize_single(source, Input::VirtOffset(address)).ok()?;
+        let function = found.as_sym()?;
         // A symbol of no size, such as `_init`, would claim all that follows it.
         let in_text = |address| binary.section_range(".text").is_some_and(|text| text.contains(&address));
-        let holds = match size {
-            0 => !binary.is_stripped() && in_text(*start) && in_text(address),
-            _ => address - start < *size,
-        };
-        let mangled = &self.mangled[name.start as usize..name.end as usize];
-        holds.then(|| self.names.entry(*start).or_insert_with(|| demangle(mangled)).clone())
+        let holds =
+            function.size.is_some() || !binary.is_stripped() && in_text(function.addr) && in_text(address);
+        let name = || demangle(function.name.as_bytes());
+        holds.then(|| self.names.entry(function.addr).or_insert_with(name).clone())
     }
 }
 
