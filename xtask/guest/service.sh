@@ -14,7 +14,7 @@ logged() { [ -n "$(journalctl --quiet -u gcprobe --priority "$1" --grep "$2")" ]
 # Runs a command as a sandboxed service of another user, and sets `report` to its report.
 bench() {
     systemd-run --quiet --unit "bench@$1" -p User=nobody -p PrivateTmp=yes -p ProtectSystem=strict \
-        -p StandardInputText=go -p RemainAfterExit=yes -p Type=exec "${@:2}"
+        -p StandardInputData="$(base64 <<<go)" -p RemainAfterExit=yes -p Type=exec "${@:2}"
     local pid
     pid=$(systemctl show --value --property ExecMainPID "bench@$1")
     eventually test ! -e "/proc/$pid"
