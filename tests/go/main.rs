@@ -197,3 +197,12 @@ fn a_program_survives_kill_9_while_it_collects() {
     let scratch = Scratch::default();
     assert_survives_kill_9(&garbage(&scratch, SYSTEM_GO, &[], "0"));
 }
+
+#[test]
+fn the_daemon_diff_trees_and_phases_serve_it() {
+    let scratch = Scratch::default();
+    let words = garbage(&scratch, SYSTEM_GO, &[], "0");
+    assert_daemon_and_diff_serve("go", &scratch, &words);
+    assert_a_tree_is_reported_whole("go", &words);
+    assert_eq!(Vec::from_iter(phase_names(&words)), ["mark_termination", "sweep_termination"]);
+}

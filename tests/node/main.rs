@@ -163,3 +163,13 @@ fn a_recording_gives_the_same_report() {
 fn a_program_survives_kill_9_while_it_collects() {
     assert_survives_kill_9(&garbage(SYSTEM_NODE, &[], "1"));
 }
+
+#[test]
+fn the_daemon_diff_trees_and_phases_serve_it() {
+    let (scratch, mut words) = (Scratch::default(), garbage(SYSTEM_NODE, &[], "0"));
+    let script = words.iter_mut().find(|word| word.ends_with("garbage.js")).unwrap();
+    std::fs::copy(std::mem::replace(script, scratch.path("garbage.js")), &script).unwrap();
+    assert_daemon_and_diff_serve("node", &scratch, &words);
+    assert_a_tree_is_reported_whole("node", &words);
+    assert!(phase_names(&words).contains("scavenge"));
+}

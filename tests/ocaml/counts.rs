@@ -82,3 +82,12 @@ fn the_tree_adds_up_and_says_when_it_is_an_estimate() {
     assert_eq!(report.row("/gc/phase_tree", "minor_gc")["exact"], false);
     assert!(report.has_note("raise --budget"));
 }
+
+#[test]
+fn a_finaliser_inside_a_slice_is_no_pause_on_other_versions() {
+    let scratch = Scratch::default();
+    let (report, _) = watch_round(&native(&Ocaml::other("5.3"), &scratch, "finalising", 0), &[]);
+    assert!(report["gc"]["causes"].to_string().contains("(Gc.major_slice)"));
+    // The finaliser takes 300 ms.
+    assert!(report.number("/gc/pauses/max_ns") < 250e6, "{}", report["gc"]["pauses"]);
+}

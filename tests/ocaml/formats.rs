@@ -1,37 +1,16 @@
 //! `trace --format phases` and `--format pausetimes`.
 
-use std::collections::HashMap;
-
-use gcprobe_tests::{Jdk, OTHER_OCAMLS, Ocaml, Report, Running, Scratch, gcprobe};
-use nix::sys::signal::Signal;
+use gcprobe_tests::{
+    Jdk, OTHER_OCAMLS, Ocaml, Report, Running, Scratch,
+    checks::{assert_nested, output_of_round, phase_names},
+    gcprobe,
+};
 
 use crate::native;
-
-fn output_of_round(workload: &mut Running, words: &[&str]) -> (String, Vec<String>) {
-    let mut tool = Running::spawn(gcprobe().args(words).args(["--pid", &workload.pid().to_string()]));
-    tool.await_error_line("gcprobe: attached");
-    workload.go();
-    let printed = workload.await_ready();
-    tool.signal(Signal::SIGINT);
-    let ended = tool.finish();
-    assert_eq!(ended.status, 0, "{}", ended.errors);
-    (ended.output, printed)
-}
 
 /// With the lines that the workload printed.
 pub fn trace_round(workload: &mut Running, options: &[&str]) -> (String, Vec<String>) {
     output_of_round(workload, &[&["trace"], options].concat())
-}
-
-pub fn assert_nested(log: &str) {
-    let mut open: HashMap<&str, Vec<&str>> = HashMap::new();
-    for line in log.lines() {
-        let (domain, text) = line.split_once("] ").unwrap_or_else(|| panic!("no domain in {line:?}"));
-        let open = open.entry(domain).or_default();
-        open.extend(text.strip_prefix("ev_begin: "));
-        text.strip_prefix("ev_end: ").into_iter().for_each(|name| assert_eq!(open.pop(), Some(name)));
-    }
-    assert!(!open.is_empty() && open.values().all(Vec::is_empty), "{open:?}");
 }
 
 fn check_log(ocaml: &Ocaml) {
@@ -103,4 +82,23 @@ fn both_formats_serve_a_jvm() {
     assert_nested(&log);
     assert!(log.contains("[00] ev_begin: young\n[00] ev_begin: young/time_to_safepoint\n"), "{log}");
     check_pause_times(&mut jvm, "java");
+}
+
+#[test]
+fn a_concurrent_collectors_phases_lie_in_their_own_pauses() {
+    let scratch = Scratch::default();
+    let names = phase_names(
+        &[scratch.java(&Jdk::system(), "Garbage", &["-XX:+UseG1GC", "-Xmx64m"]), vec!["1".into()]].concat(),
+    );
+    assert!(names.contains("concurrent/remark") && !names.contains("young/remark"), "{names:?}");
+}
+
+#[test]
+fn an_idle_domain_has_no_share_of_its_heap_live_on_other_versions() {
+    let scratch = Scratch::default();
+    let mut workload = Running::ready(&native(&Ocaml::other("5.3"), &scratch, "domains", 5000));
+    let (log, _) = trace_round(&mut workload, &["--format", "phases", "--exact"]);
+    let shares = log.lines().filter_map(|line| line.split_once("completed: ")?.1.split_once('%'));
+    let shares: Vec<u64> = shares.map(|(share, _)| share.parse().unwrap()).collect();
+    assert!(!shares.is_empty() && shares.iter().all(|&share| share <= 100), "{shares:?}");
 }

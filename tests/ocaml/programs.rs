@@ -2,10 +2,10 @@
 
 use std::{fs, process::Command};
 
-use gcprobe_tests::{Gcprobe, Ocaml, Report, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Ocaml, Report, Running, Scratch, checks::assert_nested, gcprobe};
 use nix::sys::signal::Signal;
 
-use crate::{formats::assert_nested, native, watch_round};
+use crate::{native, watch_round};
 
 #[test]
 fn a_dune_build_is_followed_into_its_compilers() {

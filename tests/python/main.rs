@@ -6,7 +6,7 @@ use gcprobe_tests::{
     Gcprobe, Report, Running, Scratch,
     checks::*,
     gcprobe,
-    languages::{OTHER_PYTHONS, SYSTEM_PYTHON, script},
+    languages::{INCREMENTAL_PYTHON, OTHER_PYTHONS, SYSTEM_PYTHON, script},
 };
 
 fn garbage(python: &str, steps: &str, threaded: &str) -> Vec<String> {
@@ -138,4 +138,20 @@ fn a_recording_gives_the_same_report() {
 #[test]
 fn a_program_survives_kill_9_while_it_collects() {
     assert_survives_kill_9(&garbage(SYSTEM_PYTHON, "10000", "1"));
+}
+
+#[test]
+fn the_daemon_diff_trees_and_phases_serve_it() {
+    let (scratch, mut words) = (Scratch::default(), garbage(SYSTEM_PYTHON, "0", "0"));
+    fs::copy(std::mem::replace(&mut words[1], scratch.path("garbage.py")), &words[1]).unwrap();
+    assert_daemon_and_diff_serve("python", &scratch, &words);
+    assert_a_tree_is_reported_whole("python", &words);
+    assert_eq!(Vec::from_iter(phase_names(&words)), ["generation_0", "generation_1", "generation_2"]);
+}
+
+#[test]
+fn marking_that_counts_as_no_collection_is_a_pause_on_other_versions() {
+    let (report, own) = one_round(&[], &script(&[&INCREMENTAL_PYTHON.path()], "python/growing.py", &[]));
+    assert_eq!([report.number("/gc/cycles"), report.number("/gc/pauses/count")], own[..]);
+    assert_eq!(report.row("/gc/causes", "marking").number("/count"), own[1] - own[0]);
 }

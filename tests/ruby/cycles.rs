@@ -1,11 +1,11 @@
-use gcprobe_tests::{Gcprobe, Report, Ruby, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Report, Ruby, Running, Scratch, checks::phase_names, gcprobe};
 
 use crate::{objects, other_rubies};
 
 fn check_counts(ruby: Ruby) {
     let mut workload = Running::ready(&ruby.workload("garbage", &[]));
     let probe = Gcprobe::attach(workload.pid(), &[]);
-    let [count, minor, major, allocated, freed] = workload.round()[..] else { panic!("five numbers") };
+    let [count, minor, major, allocated, freed, cpu_ms] = workload.round()[..] else { panic!("six numbers") };
     let report = probe.interrupt();
     assert_eq!(report["target"]["runtime"], "ruby");
     assert_eq!(report.number("/gc/cycles"), count, "{ruby:?}");
@@ -21,7 +21,18 @@ fn check_counts(ruby: Ruby) {
         .iter()
         .sum();
     assert!(phases <= report.number("/gc/pauses/sum_ns"));
+    // Ruby counts CPU time, and pauses also hold any wait for a CPU.
+    let ratio = report.number("/gc/pauses/sum_ns") / 1e6 / cpu_ms;
+    println!("{ruby:?}: pauses are {ratio:.3} of its own time");
+    assert!((0.9..2.5).contains(&ratio), "{ruby:?}: {ratio}");
     assert_eq!(workload.finish().status, 0);
+}
+
+#[test]
+fn each_phase_lies_in_its_own_pause() {
+    let names = phase_names(&Ruby::system().workload("garbage", &[]));
+    assert!(names.contains("major/compacting") && !names.contains("minor/compacting"), "{names:?}");
+    assert!(names.contains("minor/marking") && names.contains("minor/sweeping"), "{names:?}");
 }
 
 #[test]

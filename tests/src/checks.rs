@@ -1,8 +1,14 @@
 //! What must hold for any runtime. A workload here prints its own count of collections first.
 
-use std::{thread, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    thread,
+    time::Duration,
+};
 
-use crate::{Gcprobe, Report, Running, Scratch, gcprobe};
+use nix::sys::signal::Signal;
+
+use crate::{Daemon, Gcprobe, Report, Running, Scratch, eventually, gcprobe};
 
 /// Attaches for one round, and gives the workload's numbers too.
 pub fn one_round(options: &[&str], words: &[String]) -> (Report, Vec<f64>) {
@@ -14,13 +20,11 @@ pub fn one_round(options: &[&str], words: &[String]) -> (Report, Vec<f64>) {
 
 /// The lines of `trace` for one round, and the workload's numbers.
 pub fn traced_round(words: &[String]) -> (Vec<Report>, Vec<f64>) {
-    let mut workload = Running::ready(words);
-    let mut trace =
-        Running::spawn(gcprobe().args(["trace", "--format", "jsonl", "--pid", &workload.pid().to_string()]));
-    trace.await_error_line("gcprobe: attached");
-    let numbers = workload.round();
-    trace.signal(nix::sys::signal::Signal::SIGINT);
-    (trace.finish().output.lines().map(Report::parse).collect(), numbers)
+    let (lines, printed) = output_of_round(&mut Running::ready(words), &["trace", "--format", "jsonl"]);
+    (
+        lines.lines().map(Report::parse).collect(),
+        printed.iter().map(|line| line.parse().expect("a number")).collect(),
+    )
 }
 
 pub fn assert_near(what: &str, measured: f64, own: f64, tolerance: f64) {
@@ -37,6 +41,72 @@ pub fn assert_recording_gives_the_same_report(words: &[String]) {
     for section in ["target", "gc", "cpu", "allocations"] {
         assert_eq!(live[section], later[section], "{section}");
     }
+}
+
+/// The command line must hold the path of `garbage` in the scratch directory, by which the daemon selects it.
+pub fn assert_daemon_and_diff_serve(runtime: &str, scratch: &Scratch, words: &[String]) {
+    let mut workload = Running::ready(words);
+    let mut daemon =
+        Daemon::start(scratch, &format!("[[watch]]\nname = 'one'\ncommand = '{}'", scratch.path("garbage")));
+    daemon.await_attached(workload.pid());
+    let (cycles, label) = (workload.round()[0], format!("runtime=\"{runtime}\""));
+    eventually("its collections", || daemon.metric("gcprobe_gc_collections_total", &[&label]) == cycles);
+    daemon.reload("", "reloaded");
+    assert_eq!(daemon.report_of(workload.pid()).number("/gc/cycles"), cycles);
+    let recording = &daemon.files(".gcprobe")[0];
+    let changes = Running::spawn(gcprobe().args(["diff", "--format", "json", recording, recording])).finish();
+    let changes = Report::parse(&changes.output).rows("/changes");
+    let pauses = changes.iter().find(|change| change["figure"] == "gc.pauses.count").expect("the pauses");
+    assert!(pauses.number("/before") > 0.0 && pauses["change"] == 0.0, "{}", **pauses);
+}
+
+/// Runs two at once, below a shell.
+pub fn assert_a_tree_is_reported_whole(runtime: &str, words: &[String]) {
+    let shell = ["sh", "-c", "read go; echo | \"$@\" & echo | \"$@\"; wait", "sh"].map(String::from);
+    let report = Gcprobe::launch(&[], &[&shell, words].concat());
+    let mut processes = report.rows("/processes");
+    processes.retain(|process| process["target"]["runtime"] == runtime);
+    let cycles: Vec<f64> = processes.iter().map(|process| process.number("/gc/cycles")).collect();
+    assert!(cycles.len() == 2 && cycles.iter().all(|&cycles| cycles > 0.0), "{cycles:?}");
+    assert_eq!(report.number("/gc/cycles"), cycles.iter().sum::<f64>());
+    let bytes = |part: &Report| Some(part["gc"]["allocation_rate"].as_f64()? * part.number("/duration_ns"));
+    if let Some(whole) = bytes(&report) {
+        assert_near("bytes by the rates", whole, processes.iter().filter_map(bytes).sum(), 0.01);
+    }
+}
+
+/// The names that `trace --format phases` begins in one round, which must be nested and have `pausetimes` too.
+pub fn phase_names(words: &[String]) -> BTreeSet<String> {
+    let (scratch, mut workload) = (Scratch::default(), Running::ready(words));
+    let options = ["trace", "--format", "phases", "--record", &scratch.path("run")];
+    let log = output_of_round(&mut workload, &options).0;
+    assert_nested(&log);
+    let times = Running::spawn(gcprobe().args(["report", "--format", "pausetimes", &scratch.path("run")]));
+    assert!(Report::parse(&times.finish().output).number("/max_latency") > 0.0);
+    log.lines().filter_map(|line| Some(line.split_once("ev_begin: ")?.1.to_owned())).collect()
+}
+
+/// Runs gcprobe beside one round. Gives its output, and the lines that the workload printed.
+pub fn output_of_round(workload: &mut Running, words: &[&str]) -> (String, Vec<String>) {
+    let mut tool = Running::spawn(gcprobe().args(words).args(["--pid", &workload.pid().to_string()]));
+    tool.await_error_line("gcprobe: attached");
+    workload.go();
+    let printed = workload.await_ready();
+    tool.signal(Signal::SIGINT);
+    let ended = tool.finish();
+    assert_eq!(ended.status, 0, "{}", ended.errors);
+    (ended.output, printed)
+}
+
+pub fn assert_nested(log: &str) {
+    let mut open: HashMap<&str, Vec<&str>> = HashMap::new();
+    for line in log.lines() {
+        let (domain, text) = line.split_once("] ").unwrap_or_else(|| panic!("no domain in {line:?}"));
+        let open = open.entry(domain).or_default();
+        open.extend(text.strip_prefix("ev_begin: "));
+        text.strip_prefix("ev_end: ").into_iter().for_each(|name| assert_eq!(open.pop(), Some(name)));
+    }
+    assert!(!open.is_empty() && open.values().all(Vec::is_empty), "{open:?}");
 }
 
 /// Kills gcprobe at several points of a round, with every probe armed.

@@ -11,6 +11,8 @@ pub const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 pub const NEWEST_GO: Package = Package { name: "go-nocgo", version: "1.26", program: "bin/go" };
 pub const NEWEST_NODE: Package = Package { name: "nodejs", version: "26", program: "bin/node" };
 pub const OTHER_PYTHONS: [Package; 3] = [python("3.12"), python("3.13"), python("3.14")];
+/// The first releases of 3.14 have another collector.
+pub const INCREMENTAL_PYTHON: Package = python("3.14.3");
 
 const fn python(version: &'static str) -> Package {
     Package { name: "python", version, program: "bin/python3" }

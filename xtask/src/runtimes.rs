@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use gcprobe_tests::{
     Jdk, OTHER_JDKS, OTHER_OCAMLS, OTHER_RUBIES, Ocaml, Ruby,
-    languages::{NEWEST_GO, NEWEST_NODE, OTHER_PYTHONS},
+    languages::{INCREMENTAL_PYTHON, NEWEST_GO, NEWEST_NODE, OTHER_PYTHONS},
     unpacked,
 };
 
@@ -71,7 +71,7 @@ fn other_versions() -> impl Iterator<Item = (String, PathBuf, &'static str)> {
     let ocamls =
         OTHER_OCAMLS.map(|version| (format!("ocaml={version}"), Ocaml::home_of(version), "bin/ocamlopt"));
     let rubies = OTHER_RUBIES.map(|release| (format!("ruby={release}"), Ruby::home_of(release), "bin/ruby"));
-    let others = [NEWEST_GO, NEWEST_NODE].into_iter().chain(OTHER_PYTHONS);
+    let others = [NEWEST_GO, NEWEST_NODE, INCREMENTAL_PYTHON].into_iter().chain(OTHER_PYTHONS);
     let others =
         others.map(|other| (format!("{}={}", other.name, other.version), other.prefix(), other.program));
     jdks.into_iter().chain(ocamls).chain(rubies).chain(others)

@@ -2,7 +2,10 @@
 //!
 //! A probe on a call is emulated, and fires only for that caller.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
+};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
@@ -40,14 +43,24 @@ pub fn call_sites(binary: &Binary, callees: &[u64]) -> Vec<CallSite> {
         let next = text.start.wrapping_add(at as u64 + 5);
         distance.is_some_and(|distance| callees.contains(&next.wrapping_add_signed(distance.into())))
     };
-    let function_at = |at: usize| {
-        let after = starts.partition_point(|&start| start <= text.start.wrapping_add(at as u64));
-        Some((*starts.get(after.checked_sub(1)?)?, starts.get(after).copied().unwrap_or(text.end)))
-    };
+    let function_at = |at: usize| around(&starts, text.start.wrapping_add(at as u64), text.end);
     let functions: BTreeSet<_> =
         memchr::memchr2_iter(CALL, JUMP, &bytes).filter(leads_to_callee).filter_map(function_at).collect();
     let sites_in = |(start, end)| sites_of(&Code::of(binary, extent(start, end)), start, end, callees);
     functions.into_iter().flat_map(sites_in).take(MOST_SITES).collect()
+}
+
+impl Binary {
+    /// Also in a stripped file.
+    pub fn function_around(&self, address: u64) -> Option<Range<u64>> {
+        around(&function_starts(self)?, address, self.section_range(".text")?.end)
+            .map(|(start, end)| start..end)
+    }
+}
+
+fn around(starts: &[u64], address: u64, end_of_last: u64) -> Option<(u64, u64)> {
+    let after = starts.partition_point(|&start| start <= address);
+    Some((*starts.get(after.checked_sub(1)?)?, starts.get(after).copied().unwrap_or(end_of_last)))
 }
 
 fn extent(address: u64, end: u64) -> Symbol {

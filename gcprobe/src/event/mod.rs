@@ -158,9 +158,13 @@ pub struct Heap {
 }
 
 impl Heap {
+    /// Heaps grow by whole buffers, so a shorter time says nothing about the program's pace.
+    pub const SHORTEST_GROWTH_NS: u64 = 1_000_000;
+
     /// In bytes a second.
     pub fn allocation_rate(&self) -> Option<u64> {
-        self.growth.filter(|&(_, ns)| ns > 0).map(|(bytes, ns)| (bytes as f64 * 1e9 / ns as f64) as u64)
+        let (bytes, ns) = self.growth.filter(|&(_, ns)| ns >= Self::SHORTEST_GROWTH_NS)?;
+        Some((bytes as f64 * 1e9 / ns as f64) as u64)
     }
 }
 
@@ -205,4 +209,6 @@ pub enum Measure {
     Objects,
     /// The stacks of a native program's allocator calls.
     CallStacks,
+    /// Phases come as trees, and not one by one.
+    NestedPhases,
 }

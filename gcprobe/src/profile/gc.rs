@@ -31,6 +31,8 @@ pub struct GcSums {
     heap: Option<HeapUse>,
     /// Bytes, and the nanoseconds in which they were allocated.
     growth: (u64, u64),
+    /// The same bytes for each collection, whether or not its pause overlapped another.
+    collected_growth: u64,
 }
 
 /// What the section takes from the other measurements.
@@ -97,7 +99,8 @@ impl GcSums {
         }
     }
 
-    fn add_heap(&mut self, Heap { before, after, .. }: Heap) {
+    fn add_heap(&mut self, Heap { before, after, growth }: Heap) {
+        self.collected_growth = self.collected_growth.saturating_add(growth.map_or(0, |(bytes, _)| bytes));
         let known = self.heap.get_or_insert_default();
         *known = HeapUse {
             most_before: known.most_before.max(before),
@@ -107,7 +110,11 @@ impl GcSums {
     }
 
     pub fn section(&self, context: Context) -> Gc {
-        let growth = context.allocated_bytes.map_or(self.growth, |bytes| (bytes, context.watched_ns));
+        let domains = self.nested.domains();
+        // Heaps that grow side by side share their time.
+        let side_by_side = Some(self.collected_growth).filter(|&bytes| bytes > 0 && domains.len() > 1);
+        let growth =
+            context.allocated_bytes.or(side_by_side).map_or(self.growth, |bytes| (bytes, context.watched_ns));
         let triggers =
             |sites: &Sites| sites.rows(|share| Amount::Count { count: (share * sites.total).round() as u64 });
         Gc {
@@ -124,7 +131,7 @@ impl GcSums {
             concurrent_cycles: longest_first(&self.concurrent, Name::to_string),
             phases: longest_first(&self.phases, Name::to_string),
             phase_tree: self.nested.tree(),
-            domains: self.nested.domains(),
+            domains,
             counters: self
                 .counters
                 .iter()

@@ -139,6 +139,10 @@ impl Profile {
                 self.lost_events
             ));
         }
+        let mut sections = whole.sections(gc_watched_ns, worst);
+        if let Some(gc) = sections.gc.as_mut().filter(|_| processes.len() > 1) {
+            gc.allocation_rate = allocation_rate_of_all(&processes, duration_ns);
+        }
         let report = Report {
             schema: SCHEMA,
             duration_ns,
@@ -146,7 +150,7 @@ impl Profile {
             notes,
             probe,
             target: target.unwrap_or_default(),
-            sections: whole.sections(gc_watched_ns, worst),
+            sections,
             processes,
             details: None,
         };
@@ -154,6 +158,14 @@ impl Profile {
             self.details.as_ref().map(|sums| sums.details(&report, whole, self.began_ns.unwrap_or(0)));
         Report { details, ..report }
     }
+}
+
+/// Processes allocate side by side, so it is not the mean of their rates.
+fn allocation_rate_of_all(processes: &[ProcessReport], duration_ns: u64) -> Option<u64> {
+    let part = |one: &ProcessReport| {
+        Some(one.sections.gc.as_ref()?.allocation_rate? as f64 * share(one.duration_ns, duration_ns))
+    };
+    processes.iter().filter_map(part).reduce(|sum, part| sum + part).map(|rate| rate as u64)
 }
 
 impl ProcessProfile {

@@ -1,7 +1,6 @@
 //! What gcprobe knows of each runtime: how to recognise it, where to probe it, and what the hits mean.
 
 mod cache;
-mod correction;
 mod decode;
 mod go;
 mod jvm;
@@ -12,6 +11,7 @@ mod ocaml;
 mod plan;
 mod python;
 mod ruby;
+mod sharing;
 mod usage;
 mod walk;
 

@@ -1,57 +1,84 @@
-//! Shares the objects that Ruby counts among the classes and stacks that were seen to allocate.
+//! Shares what a runtime has counted as allocated among the classes and stacks that were seen to allocate.
 //!
-//! Ruby allocates so often that its hooks are armed for very little of the time, and slow it down meanwhile.
-//! So they tell only what is allocated and where, and Ruby's own count tells how much.
+//! Some allocate so often that their hooks are armed for very little of the time, and slow them down meanwhile.
+//! So the hooks tell only what is allocated and where, and the runtime's own count tells how much.
 
 use foldhash::HashMap;
 
-use super::objects::{Allocation, SMALLEST_SLOT};
-use crate::{
-    event::{Event, Purpose},
-    runtime::{CopiedStack, Lookup, Observation, Output},
-};
+use super::{CopiedStack, Lookup, Observation, Output};
+use crate::event::{Event, Purpose};
 
-/// Fewer objects than this say too little to stand for others.
-const FEWEST_SEEN: u64 = 100;
+/// Fewer hits than this say too little to stand for others.
+const FEWEST_HITS: u64 = 100;
 /// The count is read a moment after the hits, so it differs a little even if none was missed.
 const SLACK: f64 = 1.25;
 /// The hooks slow allocation by less than this, so any more was allocated by code that they did not see.
 const MOST_SLOWDOWN: f64 = 50.0;
 const UNSEEN: &str = "[between windows]";
 
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub enum Class {
+    /// Of the runtime's record of it.
+    At(u64),
+    Named(&'static str),
+}
+
+/// What one hit saw.
+pub struct Allocation {
+    pub class: Class,
+    pub bytes: u64,
+    /// By which its stack was chosen.
+    pub asked_bytes: u64,
+    /// What it adds to the runtime's count.
+    pub units: u64,
+}
+
 #[derive(Default)]
 struct Seen {
-    objects: u64,
+    hits: u64,
+    units: u64,
     /// Of the latest hit.
     time_ns: u64,
     window: u32,
     /// Between hits of the same window.
     armed_ns: u64,
     /// By class and thread. Sums spare the thread that names classes a look for each object.
-    bytes: HashMap<(u64, u32), u64>,
-    /// With the bytes of a slot for each byte asked for.
+    bytes: HashMap<(Class, u32), u64>,
+    /// With the bytes taken for each byte asked for.
     stacks: Vec<(CopiedStack, f64)>,
 }
 
 #[derive(Default)]
-pub struct Allocations {
+pub struct Sharing {
+    /// The least that a unit of the count stands for.
+    unit_bytes: u64,
     /// Counted, and not yet shared out.
-    pub unexplained: u64,
+    unexplained: u64,
     explained_ns: u64,
     fresh: Seen,
     last: Seen,
 }
 
-impl Allocations {
-    pub fn add(&mut self, Observation { hit, stack, .. }: Observation) {
-        let Allocation { class, asked_bytes, slot_bytes } = Allocation::of(&hit.values);
-        let seen = &mut self.fresh;
-        if seen.objects > 0 && seen.window == hit.window {
+impl Sharing {
+    pub fn new(unit_bytes: u64) -> Self {
+        Self { unit_bytes, ..Self::default() }
+    }
+
+    pub fn add(&mut self, Observation { hit, stack, .. }: Observation, allocation: Allocation) {
+        let (Allocation { class, bytes, asked_bytes, units }, seen) = (allocation, &mut self.fresh);
+        if seen.hits > 0 && seen.window == hit.window {
             seen.armed_ns += hit.time_ns.saturating_sub(seen.time_ns);
         }
-        (seen.objects, seen.time_ns, seen.window) = (seen.objects + 1, hit.time_ns, hit.window);
-        *seen.bytes.entry((class, hit.thread)).or_default() += slot_bytes;
-        seen.stacks.extend(stack.map(|stack| (stack, slot_bytes as f64 / asked_bytes as f64)));
+        (seen.hits, seen.units) = (seen.hits + 1, seen.units.saturating_add(units));
+        (seen.time_ns, seen.window) = (hit.time_ns, hit.window);
+        let sum = seen.bytes.entry((class, hit.thread)).or_default();
+        *sum = sum.saturating_add(bytes);
+        seen.stacks.extend(stack.map(|stack| (stack, bytes as f64 / asked_bytes.max(1) as f64)));
+    }
+
+    /// The runtime's count has risen by so much.
+    pub fn count(&mut self, units: u64) {
+        self.unexplained = self.unexplained.saturating_add(units);
     }
 
     /// Forgets what has been counted so far.
@@ -61,10 +88,10 @@ impl Allocations {
 
     /// What was seen stands for all that was allocated since the time before.
     pub fn tick(&mut self, now_ns: u64, output: &mut Output) {
-        let is_whole = (self.unexplained as f64) < SLACK * self.fresh.objects as f64;
+        let is_whole = (self.unexplained as f64) < SLACK * self.fresh.units as f64;
         if is_whole {
-            self.fresh.hand_on(1.0, output);
-        } else if self.fresh.objects >= FEWEST_SEEN {
+            self.fresh.hand_on(1.0, now_ns, output);
+        } else if self.fresh.hits >= FEWEST_HITS {
             self.share_among(&[&self.fresh], now_ns, output);
         } else {
             return;
@@ -79,17 +106,17 @@ impl Allocations {
         if self.unexplained > 0 {
             self.share_among(&[&self.fresh, &self.last], now_ns, output);
         }
-        *self = Self { explained_ns: now_ns, ..Self::default() };
+        *self = Self { explained_ns: now_ns, ..Self::new(self.unit_bytes) };
     }
 
     fn share_among(&self, samples: &[&Seen], time_ns: u64, output: &mut Output) {
-        let sum = |figure: fn(&Seen) -> u64| samples.iter().map(|seen| figure(seen)).sum::<u64>() as f64;
-        let (objects, armed_ns) = (sum(|seen| seen.objects), sum(|seen| seen.armed_ns).max(1.0));
+        let sum = |figure: fn(&Seen) -> u64| samples.iter().map(|seen| figure(seen) as f64).sum::<f64>();
+        let (units, armed_ns) = (sum(|seen| seen.units), sum(|seen| seen.armed_ns).max(1.0));
         let most = MOST_SLOWDOWN * time_ns.saturating_sub(self.explained_ns) as f64 / armed_ns;
-        let times = (self.unexplained as f64 / objects.max(1.0)).min(most.max(1.0));
-        samples.iter().for_each(|seen| seen.hand_on(times, output));
+        let times = (self.unexplained as f64 / units.max(1.0)).min(most.max(1.0));
+        samples.iter().for_each(|seen| seen.hand_on(times, time_ns, output));
         let bytes =
-            ((self.unexplained as f64 - times * objects).round() as u64).saturating_mul(SMALLEST_SLOT);
+            ((self.unexplained as f64 - times * units).round() as u64).saturating_mul(self.unit_bytes);
         if bytes > 0 {
             output.push(Event::Allocated { class: UNSEEN.into(), bytes, time_ns, thread: 0 });
             output.charge(UNSEEN, Purpose::Allocation, bytes as f64, time_ns);
@@ -98,10 +125,15 @@ impl Allocations {
 }
 
 impl Seen {
-    fn hand_on(&self, times: f64, output: &mut Output) {
-        for (&(address, thread), &bytes) in &self.bytes {
+    fn hand_on(&self, times: f64, time_ns: u64, output: &mut Output) {
+        for (&(class, thread), &bytes) in &self.bytes {
             let bytes = (bytes as f64 * times) as u64;
-            output.lookups.push(Lookup::Class { address, bytes, time_ns: self.time_ns, thread });
+            match class {
+                Class::At(address) => output.lookups.push(Lookup::Class { address, bytes, time_ns, thread }),
+                Class::Named(name) => {
+                    output.push(Event::Allocated { class: name.into(), bytes, time_ns, thread })
+                }
+            }
         }
         for (stack, rounding) in &self.stacks {
             output.walk(stack.clone(), Purpose::Allocation, times * rounding);

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::fs::FileExt,
+        unix::fs::{FileExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -185,8 +185,13 @@ impl Process {
         if !fs::metadata(&path)?.is_file() {
             return Err(io::ErrorKind::InvalidInput.into());
         }
-        File::open(path)
+        open_at_once(&path)
     }
+}
+
+/// The owner's lease on a file would otherwise hold the opening up for most of a minute.
+pub(super) fn open_at_once(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 /// Names in these files are the target's, and need not be UTF-8.

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, open, openat, openat2, unlinkat};
 
-use super::{Process, credentials::Credentials};
+use super::{Process, credentials::Credentials, process::open_at_once};
 
 /// Stays usable after the process and its namespaces have gone.
 pub struct TempDir {
@@ -76,6 +76,6 @@ impl Entry {
         if !self.metadata.is_file() || self.metadata.nlink() > 1 {
             return Err(io::Error::other("it is not a plain file"));
         }
-        File::open(self.path())
+        open_at_once(&self.path())
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use super::words::{bytes, printable};
 use crate::{
-    event::{Collection, Event, Interval, NestedPhase, Pause, ProcessKey, Span},
+    event::{Collection, Event, Interval, Measure, NestedPhase, Pause, ProcessKey, Span},
     profile::label,
 };
 
@@ -29,11 +29,8 @@ impl PhaseLog {
         let mut lines = Vec::new();
         let mut domain = 0;
         match event {
-            Event::DomainPause(_) => drop(self.nesting.insert(key)),
-            Event::Phases(tree) => {
-                self.nesting.insert(key);
-                (domain, lines) = (tree.domain.unwrap_or(0), lines_of(&tree.phases));
-            }
+            Event::Measuring(Measure::NestedPhases) => drop(self.nesting.insert(key)),
+            Event::Phases(tree) => (domain, lines) = (tree.domain.unwrap_or(0), lines_of(&tree.phases)),
             Event::Watched { .. } => drop(self.waiting.remove(&key)),
             _ if self.nesting.contains(&key) => {}
             Event::Phase(phase) => {
@@ -75,7 +72,11 @@ fn lines_of(phases: &[NestedPhase]) -> Vec<String> {
 }
 
 /// The pause and its parts, each named by the way to it.
-fn nested(pause: &Pause, parts: Vec<Interval>) -> Vec<NestedPhase> {
+fn nested(pause: &Pause, mut parts: Vec<Interval>) -> Vec<NestedPhase> {
+    // Others ran beside the program.
+    parts.retain(|part| {
+        part.span.start_ns >= pause.span.start_ns && part.span.end_ns() <= pause.span.end_ns()
+    });
     let stopping =
         pause.stopping_ns.map(|duration_ns| ("time to safepoint".into(), Span { duration_ns, ..pause.span }));
     let mut parts: Vec<_> =

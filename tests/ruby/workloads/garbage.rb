@@ -1,7 +1,7 @@
 # Collects in every way, on threads and in fibers, then prints how GC.stat has changed.
 require_relative "workload"
 
-KEYS = %i[count minor_gc_count major_gc_count total_allocated_objects total_freed_objects].freeze
+KEYS = %i[count minor_gc_count major_gc_count total_allocated_objects total_freed_objects time].freeze
 
 def churn(kept)
   60_000.times { |index| kept[index % 20_000] = "item #{index}" }

@@ -13,8 +13,7 @@ pub struct Rate {
     pub per_second: u64,
 }
 
-/// From the heap's growth between pauses. Short gaps are taken together, since one of microseconds says
-/// nothing about the program's pace.
+/// From the heap's growth between pauses. Short gaps are taken together.
 pub fn measured(readings: &[Reading]) -> Vec<Rate> {
     let gaps = readings.iter().filter_map(|reading| Some((reading.span.start_ns, reading.heap.growth?)));
     let shortest_ns = gaps.clone().map(|(_, (_, ns))| ns / MOST_MEASURED_STEPS).fold(0, u64::saturating_add);
@@ -22,7 +21,7 @@ pub fn measured(readings: &[Reading]) -> Vec<Rate> {
     for (end_ns, (bytes, ns)) in gaps {
         let (start_ns, all_bytes, all_ns) = step.take().unwrap_or((end_ns.saturating_sub(ns), 0_u64, 0_u64));
         let growth = (all_bytes.saturating_add(bytes), all_ns.saturating_add(ns));
-        if growth.1 < shortest_ns {
+        if growth.1 < shortest_ns.max(Heap::SHORTEST_GROWTH_NS) {
             step = Some((start_ns, growth.0, growth.1));
         } else {
             rates.extend(rate(Span::between(start_ns, end_ns), growth));
@@ -42,7 +41,7 @@ pub fn estimated(totals: &Points) -> Vec<Rate> {
 
 pub fn of_totals(totals: &Points, least_points_a_step: usize) -> Vec<Rate> {
     let (Some(mut from), Some(last)) = (totals.first().copied(), totals.last()) else { return Vec::new() };
-    let shortest_ns = (last.0 - from.0) / MOST_STEPS;
+    let shortest_ns = ((last.0 - from.0) / MOST_STEPS).max(Heap::SHORTEST_GROWTH_NS);
     let (mut rates, mut from_index) = (Vec::new(), 0);
     for (index, &to) in totals.iter().enumerate() {
         let span = Span::between(from.0, to.0);

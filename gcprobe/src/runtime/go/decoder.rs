@@ -8,7 +8,11 @@ use gcprobe_common::Hit;
 use super::{Go, UNKNOWN, hooks_x86_64::*};
 use crate::{
     event::{Collection, Event, Heap, Interval, Measure, Name, Pause, Purpose, Span},
-    runtime::{CopiedStack, Decoder, Observation, Output, Probe, Wishes, correction::Correction},
+    runtime::{
+        CopiedStack, Decoder, Observation, Output, Probe, Wishes,
+        sharing::{Allocation, Class, Sharing},
+    },
+    target::monotonic_ns,
 };
 
 /// By `gcTriggerKind`.
@@ -44,7 +48,9 @@ pub struct Cycles {
     last_marked: Option<(u64, u64)>,
     /// With the heap's live bytes, this makes a count of all that was allocated.
     freed_bytes: u64,
-    correction: Correction,
+    /// The highest that this count has been.
+    counted_bytes: Option<u64>,
+    allocations: Sharing,
     /// Since when: by thread for one that marks, and by goroutine for one that waits.
     assists: HashMap<u64, u64>,
 }
@@ -74,7 +80,8 @@ impl Cycles {
             request: None,
             last_marked: None,
             freed_bytes: 0,
-            correction: Correction::default(),
+            counted_bytes: None,
+            allocations: Sharing::new(1),
             assists: HashMap::default(),
         }
     }
@@ -130,26 +137,27 @@ impl Cycles {
         }
     }
 
-    fn allocate(&mut self, Observation { hit, stack, .. }: Observation, output: &mut Output) {
-        let Hit { header, time_ns, thread, values: [bytes, live_bytes, ..], .. } = hit;
-        let times = self.correction.times(&hit, 0, bytes, self.freed_bytes.wrapping_add(live_bytes));
-        let class = if header.id == SPAN_TAKEN { "[objects up to 32 KiB]" } else { "[larger objects]" };
-        output.push(Event::Allocated {
-            class: class.into(),
-            bytes: (bytes as f64 * times) as u64,
-            time_ns,
-            thread,
-        });
-        stack.into_iter().for_each(|stack| output.walk(stack, Purpose::Allocation, times));
+    fn count(&mut self, live_bytes: u64, time_ns: u64) {
+        let now = self.freed_bytes.wrapping_add(live_bytes);
+        match self.counted_bytes {
+            Some(before) if self.wishes.allocations => self.allocations.count(now.saturating_sub(before)),
+            _ => self.allocations.restart(time_ns),
+        }
+        self.counted_bytes = self.counted_bytes.max(Some(now));
     }
 }
 
 impl Decoder for Cycles {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
         if std::mem::replace(&mut self.has_planned, true) {
+            self.allocations.tick(monotonic_ns(), output);
             return Vec::new();
         }
         let mut probes = Vec::from_iter(self.go.goroutines.as_ref().map(|way| Probe::WithStacks(way.plan())));
+        if self.go.table.as_ref().is_some_and(|table| !table.knows_inlining()) {
+            let note = "In this release of Go an inlined function counts as its caller; try a newer gcprobe.";
+            output.push(Event::Note(note.into()));
+        }
         let Some(hooks) = &self.go.hooks else {
             output.push(Event::Note(format!("GC and allocations were not measured, since {UNKNOWN}.")));
             return probes;
@@ -185,6 +193,7 @@ impl Decoder for Cycles {
             CYCLE_REQUESTED => self.request = seen.stack,
             CYCLE_STARTS => self.start_cycle(first, output),
             HEAP_MARKED => {
+                self.count(first, time_ns);
                 self.freed_bytes = self.freed_bytes.wrapping_add(first.wrapping_sub(second));
                 if let Some(stop) = &mut self.stop {
                     (stop.reason, stop.heap) = (MARK_TERMINATION, Some((first, second)));
@@ -202,12 +211,20 @@ impl Decoder for Cycles {
                     .events
                     .extend(span.map(|span| Event::Stall(Interval { name: assist.into(), span, thread })));
             }
-            SPAN_TAKEN | LARGE_ALLOCATION => self.allocate(seen, output),
+            SPAN_TAKEN | LARGE_ALLOCATION => {
+                let class =
+                    if header.id == SPAN_TAKEN { "[objects up to 32 KiB]" } else { "[larger objects]" };
+                self.count(second, time_ns);
+                let allocation =
+                    Allocation { class: Class::Named(class), bytes: first, asked_bytes: first, units: first };
+                self.allocations.add(seen, allocation);
+            }
             _ => {}
         }
     }
 
-    fn flush(&mut self, _: &mut Output) {
+    fn flush(&mut self, output: &mut Output) {
+        self.allocations.flush(monotonic_ns(), output);
         *self = Self { has_planned: self.has_planned, ..Self::new(self.go.clone(), self.wishes.clone()) };
     }
 }

@@ -49,7 +49,7 @@ pub fn recognise(binary: &Arc<Binary>) -> Option<Arc<dyn Runtime>> {
     let minor = version.as_deref().and_then(|version| {
         version.split(|character: char| !character.is_ascii_digit()).nth(1)?.parse::<u32>().ok()
     });
-    let table = FunctionTable::read(binary);
+    let table = FunctionTable::read(binary, minor);
     let hooks = table.as_ref().zip(minor).and_then(|(table, minor)| Hooks::find(binary, table, minor));
     let goroutines = table.as_ref().and_then(|table| Goroutines::find(binary, table));
     Some(Arc::new(Go { version, table: table.map(Arc::new), hooks, goroutines }))

@@ -35,7 +35,8 @@ pub struct FunctionTable {
     functions: usize,
     pub text: Range<u64>,
     /// What the offsets of the trees of inlined calls start from.
-    function_data: u64,
+    /// `None` where its place in the module's record is unknown.
+    function_data: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +51,8 @@ fn at<T: Pod>(bytes: &[u8], offset: usize) -> Option<T> {
 }
 
 impl FunctionTable {
-    pub fn read(binary: &Arc<Binary>) -> Option<Self> {
+    /// `minor` is the release of Go.
+    pub fn read(binary: &Arc<Binary>, minor: Option<u32>) -> Option<Self> {
         // Another linker than Go's may merge it into the last of these.
         let sections = [".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"];
         let (range, mut bytes) = sections.into_iter().find_map(|name| binary.section(name))?;
@@ -62,7 +64,7 @@ impl FunctionTable {
         let (start, header, module) = candidates.find_map(|start| {
             let (header, address) = (at::<[u64; 9]>(&bytes, start)?, range.start + start as u64);
             let pointers = [address, address.wrapping_add(header[4])];
-            let module = at::<[u64; 41]>(&data, memmem::find(&data, bytemuck::bytes_of(&pointers))?)?;
+            let module = at::<[u64; 44]>(&data, memmem::find(&data, bytemuck::bytes_of(&pointers))?)?;
             Some((start, header, module))
         })?;
         drop(candidates);
@@ -81,8 +83,17 @@ impl FunctionTable {
             values,
             functions,
             text: module[22]..module[23],
-            function_data: module[if is_of_1_18 { 38 } else { 40 }],
+            function_data: match minor {
+                _ if is_of_1_18 => Some(module[38]),
+                Some(..=26) => Some(module[40]),
+                Some(27) => Some(module[43]),
+                _ => None,
+            },
         })
+    }
+
+    pub fn knows_inlining(&self) -> bool {
+        self.function_data.is_some()
     }
 
     fn number(&self, offset: usize) -> Option<usize> {
@@ -183,7 +194,7 @@ impl<'a> Function<'a> {
         let (size, name_offset) = if table.is_of_1_18 { (20, 12) } else { (16, 4) };
         let offset = self.field(first_list + lists + INLINE_TREE)? + size * index + name_offset;
         let [name, parent] =
-            at::<[u32; 2]>(&table.binary.read(table.function_data.checked_add(offset as u64)?, 8), 0)?;
+            at::<[u32; 2]>(&table.binary.read(table.function_data?.checked_add(offset as u64)?, 8), 0)?;
         Some((table.string(table.names + name as usize)?, self.symbol.address.checked_add(parent.into())?))
     }
 

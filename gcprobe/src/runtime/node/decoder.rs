@@ -17,7 +17,7 @@ use crate::{
 /// By `GarbageCollector`.
 const KINDS: [&str; 3] = ["scavenge", "mark-compact", "minor mark-sweep"];
 /// By `GarbageCollectionReason`, whose numbers V8 keeps from release to release.
-const REASONS: [&str; 26] = [
+const REASONS: [&str; 28] = [
     "unknown",
     "allocation failure",
     "allocation limit",
@@ -44,6 +44,8 @@ const REASONS: [&str; 26] = [
     "global allocation limit",
     "measure memory",
     "background allocation failure",
+    "finalize concurrent MinorMS",
+    "CppHeap allocation failure",
 ];
 /// Beyond this many, numbers are given out anew.
 const MOST_ISOLATES: usize = 1024;

@@ -97,7 +97,7 @@ impl Collections {
     }
 
     /// For a call that changed none of the main interpreter's counts.
-    fn explain_idle_call(&mut self, output: &mut Output) {
+    fn explain_idle_call(&mut self, span: Span, thread: u32, output: &mut Output) {
         let (Subject { process, bias, .. }, Ok(build)) = (&self.subject, &self.python.build) else { return };
         if self.has_noted_interpreters {
             return;
@@ -109,6 +109,11 @@ impl Collections {
         if self.has_noted_interpreters {
             let note = "Only the main interpreter's collections were measured; run subinterpreters as processes to see theirs.";
             output.push(Event::Note(note.into()));
+        } else if build.collector.as_ref().is_some_and(|collector| collector.is_incremental) {
+            if self.open.is_empty() && span.start_ns >= self.ended_ns {
+                self.ended_ns = span.end_ns();
+                output.push(Event::Pause(Pause { kind: "marking".into(), span, thread, ..Pause::default() }));
+            }
         } else if self.ended_ns == 0 && self.idle_calls == MOST_IDLE_CALLS {
             let note = "GC was not measured, since this Python's counts are not where its release has them; use a standard build.";
             output.events.extend([Event::Unmeasured(Measure::Gc), Event::Note(note.into())]);
@@ -119,14 +124,14 @@ impl Collections {
         let Some(index) = self.open.iter().rposition(|begun| begun.hit.thread == hit.thread) else { return };
         let Begun { hit: Hit { time_ns: start_ns, thread, values, .. }, stack } = self.open.remove(index);
         let more = |index: usize| hit.values[index].wrapping_sub(values[index]);
+        let span = Span::between(start_ns, hit.time_ns);
         // A call that waited while another thread collected has done nothing itself.
         let Some(generation) =
             (0..GENERATIONS).find(|&generation| more(generation) == 1 && start_ns >= self.ended_ns)
         else {
-            return self.explain_idle_call(output);
+            return self.explain_idle_call(span, thread, output);
         };
-        let (kind, span) =
-            (Name::from(format!("generation {generation}")), Span::between(start_ns, hit.time_ns));
+        let kind = Name::from(format!("generation {generation}"));
         self.ended_ns = hit.time_ns;
         output.push(Event::Pause(Pause { kind: kind.clone(), span, thread, ..Pause::default() }));
         output.push(Event::Collection(Collection {

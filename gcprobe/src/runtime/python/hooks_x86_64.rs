@@ -26,6 +26,8 @@ pub struct Collector {
     /// The ends come first, so that a collection which is seen to begin is seen whole.
     pub hooks: Vec<Hook>,
     pub code: Vec<Range<u64>>,
+    /// Some of its calls only mark, and change no count.
+    pub is_incremental: bool,
 }
 
 impl Collector {
@@ -39,7 +41,7 @@ impl Collector {
         }
         let ends = ends.into_iter().map(|spot| Hook::on(binary, spot, COLLECTION_ENDS, 0));
         let begins = begins.into_iter().map(|spot| Hook::on(binary, spot, COLLECTION_BEGINS, 0));
-        Some(Self { hooks: ends.chain(begins).collect::<Option<_>>()?, code })
+        Some(Self { hooks: ends.chain(begins).collect::<Option<_>>()?, code, is_incremental: false })
     }
 
     fn by_symbols(binary: &Binary) -> Option<Self> {
@@ -56,11 +58,12 @@ impl Collector {
                 found[index].push((symbol, parts.any(|part| part == b"cold" || part == b"part")));
             }
         });
-        let pieces = found.into_iter().find(|pieces| !pieces.is_empty())?;
+        let (index, pieces) = found.into_iter().enumerate().find(|(_, pieces)| !pieces.is_empty())?;
         let entries = pieces.iter().filter(|(_, is_split)| !is_split);
         let begins = entries.map(|&(entry, _)| Code::of(binary, entry).entry_spot(Keep::Nothing)).collect();
         let ends = pieces.iter().flat_map(|&(piece, _)| exits(&Code::of(binary, piece))).collect();
-        Self::new(binary, ends, begins, pieces.iter().map(|(piece, _)| piece.range()).collect())
+        let code = pieces.iter().map(|(piece, _)| piece.range()).collect();
+        Some(Self { is_incremental: index == 1, ..Self::new(binary, ends, begins, code)? })
     }
 
     /// The hooks go on the branches that test the probes' semaphores, which therefore stay as they are.

@@ -25,16 +25,19 @@ pub struct CRuby {
     /// `None` for one whose structures are unknown.
     pub release: Option<Release>,
     pub allocator: Option<Arc<Allocator>>,
+    /// Of the variable that holds the class.
+    pub basic_object: Option<u64>,
     functions: Arc<HashMap<Box<[u8]>, Symbol>>,
     linkage: Arc<Linkage>,
 }
 
 impl CRuby {
     pub fn read(binary: &Arc<Binary>) -> Option<Self> {
-        let (mut functions, mut version) = (HashMap::new(), None);
+        let (mut functions, mut version, mut basic_object) = (HashMap::new(), None, None);
         let mut collect = |table| {
             binary.for_each_symbol(table, |name, symbol| match symbol.kind {
                 SymbolKind::Data if name == b"ruby_version" => version = Some(symbol.address),
+                SymbolKind::Data if name == b"rb_cBasicObject" => basic_object = Some(symbol.address),
                 SymbolKind::Function if PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())) => {
                     functions.entry(Box::from(name)).or_insert(symbol);
                 }
@@ -50,7 +53,15 @@ impl CRuby {
         let release =
             numbers.next().zip(numbers.next()).filter(|release| matches!(release, (3, 1..=4) | (4, 0)));
         let (functions, linkage) = (Arc::new(functions), Arc::new(Linkage::of(binary)));
-        let ruby = Self { binary: binary.clone(), version, release, allocator: None, functions, linkage };
+        let ruby = Self {
+            binary: binary.clone(),
+            version,
+            release,
+            allocator: None,
+            basic_object,
+            functions,
+            linkage,
+        };
         Some(Self { allocator: allocator::of(&ruby).map(Arc::new), ..ruby })
     }
 

@@ -152,11 +152,11 @@ impl Cycles {
             (cycle.pauses, cycle.paused_ns, cycle.last_ns) =
                 (cycle.pauses + 1, cycle.paused_ns + span.duration_ns, time_ns);
         }
-        events.push(Event::Pause(Pause { kind, cause, span, thread, ..Pause::default() }));
         let phase = |(name, span): (&str, Option<Span>)| {
             Some(Event::Phase(Interval { name: name.into(), span: span?, thread }))
         };
         events.extend(PHASES.into_iter().zip(phases).filter_map(phase));
+        events.push(Event::Pause(Pause { kind, cause, span, thread, ..Pause::default() }));
     }
 
     fn end_cycle(&mut self, events: &mut Vec<Event>) {

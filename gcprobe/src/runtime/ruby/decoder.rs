@@ -5,7 +5,6 @@ use std::{io, mem, sync::Arc};
 use gcprobe_common::{Hit, Path, Plan, Site, StackRule};
 
 use super::{
-    allocations::Allocations,
     build::{self, CRuby},
     calls::{Calls, STAT, Table, number},
     cycles::{Cycles, Flags, Write},
@@ -16,7 +15,9 @@ use super::{
 };
 use crate::{
     event::{Event, Measure, Moment, Purpose},
-    runtime::{Decoder, LOADER_HOOK, Observation, Output, Probe, Subject, Watch, memory::Memory},
+    runtime::{
+        Decoder, LOADER_HOOK, Observation, Output, Probe, Subject, Watch, memory::Memory, sharing::Sharing,
+    },
     target::monotonic_ns,
 };
 
@@ -45,7 +46,7 @@ pub struct RubyDecoder {
     early_looks: u8,
     cycles: Cycles,
     snapshots: Snapshots,
-    allocations: Allocations,
+    allocations: Sharing,
     /// Objects allocated and freed, as last told.
     counted: Option<(u64, u64)>,
 }
@@ -59,7 +60,7 @@ impl RubyDecoder {
             early_looks: 0,
             cycles: Cycles::default(),
             snapshots: Snapshots::new(&subject),
-            allocations: Allocations::default(),
+            allocations: Sharing::new(objects::SMALLEST_SLOT),
             counted: None,
             subject,
         }
@@ -98,7 +99,8 @@ impl RubyDecoder {
         probes.extend(ruby.hook(build::VM_ENDS, VM_ENDS, 0).map(|hook| Probe::Code(hook, copying)));
         if wishes.allocations && context.is_some() {
             output.push(Event::Measuring(Measure::Objects));
-            let hooks = objects::sampling_hooks(&ruby, ALLOCATES);
+            let of_instances = objects::maker_of_instances(&mut self.calls, &self.memory, self.subject.bias);
+            let hooks = objects::sampling_hooks(&ruby, of_instances, ALLOCATES);
             probes.extend(hooks.into_iter().map(|(hook, plan)| Probe::Code(hook, plan)));
         }
         if wishes.pauses {
@@ -173,7 +175,7 @@ impl RubyDecoder {
         let before = self.counted.unwrap_or(now);
         let now = (now.0.max(before.0), now.1.max(before.1));
         if self.counted.replace(now) != Some(now) {
-            self.allocations.unexplained += now.0 - before.0;
+            self.allocations.count(now.0 - before.0);
             let counts = [("objects allocated", now.0 - before.0), ("objects freed", now.1 - before.1)];
             output.events.extend(counts.map(|(name, amount)| Event::Counted {
                 name: name.into(),
@@ -220,7 +222,7 @@ impl Decoder for RubyDecoder {
         let Hit { header, time_ns, thread, values, .. } = seen.hit;
         let State::Running(objspace) = &self.state else { return };
         match header.id {
-            ALLOCATES => self.allocations.add(seen),
+            ALLOCATES => self.allocations.add(seen, objects::allocation(&values)),
             FLAGS_WRITTEN => {
                 let write = Write { flags: Flags(values[0] as u8), major_count: values[2], time_ns, thread };
                 let (before, reason) =

@@ -1,6 +1,5 @@
 //! CRuby, from 3.1 to 4.0.
 
-mod allocations;
 mod allocator;
 mod build;
 mod calls;

@@ -2,34 +2,34 @@
 
 use gcprobe_common::{Path, Plan, Site, StackRule};
 
-use super::build::CRuby;
-use crate::{binary::Keep, runtime::Hook};
+use super::{build::CRuby, calls::Calls};
+use crate::{
+    binary::{Keep, Symbol, SymbolKind},
+    runtime::{
+        Hook,
+        memory::Memory,
+        sharing::{Allocation, Class},
+    },
+};
 
 const PROTECTED: &str = "rb_wb_protected_newobj_of";
 const UNPROTECTED: &str = "rb_wb_unprotected_newobj_of";
 /// These lie in the collector's own file, and take their slots directly. Before 3.3 the last calls the second.
 const WRAPPERS: [&str; 3] =
     ["rb_data_object_wrap", "rb_data_typed_object_wrap", "rb_data_typed_object_zalloc"];
+const OF_INSTANCES: &str = "rb_class_allocate_instance";
 pub const SMALLEST_SLOT: u64 = 40;
 const LARGEST_SLOT: u64 = 640;
 const T_IMEMO: u64 = 0x1a;
 
-/// One object, by the values of a hit.
-pub struct Allocation {
-    /// Zero for one of Ruby's own.
-    pub class: u64,
-    pub asked_bytes: u64,
-    pub slot_bytes: u64,
-}
-
-impl Allocation {
-    pub fn of(values: &[u64]) -> Self {
-        let asked_bytes = values[2].clamp(1, LARGEST_SLOT);
-        Self {
-            class: if values[1] & 0x1f == T_IMEMO { 0 } else { values[0] },
-            asked_bytes,
-            slot_bytes: SMALLEST_SLOT * asked_bytes.div_ceil(SMALLEST_SLOT).next_power_of_two(),
-        }
+/// One object, by the values of a hit. Ruby's own have no class.
+pub fn allocation(values: &[u64]) -> Allocation {
+    let asked_bytes = values[2].clamp(1, LARGEST_SLOT);
+    Allocation {
+        class: Class::At(if values[1] & 0x1f == T_IMEMO { 0 } else { values[0] }),
+        bytes: SMALLEST_SLOT * asked_bytes.div_ceil(SMALLEST_SLOT).next_power_of_two(),
+        asked_bytes,
+        units: 1,
     }
 }
 
@@ -45,20 +45,30 @@ fn makers(ruby: &CRuby) -> Vec<(&'static str, usize, Option<usize>)> {
         None => return Vec::new(),
     };
     let direct = WRAPPERS[..if ruby.release < Some((3, 3)) { 2 } else { 3 }].iter().copied();
-    let of_instances = (ruby.release < Some((3, 4))).then_some("rb_class_allocate_instance");
+    let of_instances = (ruby.release < Some((3, 4))).then_some(OF_INSTANCES);
     makers.extend(direct.chain(of_instances).map(|name| (name, 0, None)));
     makers
 }
 
-/// For [`Allocation::of`], with stacks.
-pub fn sampling_hooks(ruby: &CRuby, id: u8) -> Vec<(Hook, Plan)> {
+/// A stripped Ruby has no symbol for it, but it is what allocates a `BasicObject`.
+pub fn maker_of_instances(calls: &mut Calls, memory: &Memory, bias: u64) -> Option<Symbol> {
+    let class = memory.read(bias.wrapping_add(calls.ruby.basic_object?))?;
+    let function = calls.call("rb_get_alloc_func", &[class], &mut |address| memory.read(address)).result?;
+    let address = function.wrapping_sub(bias);
+    let code = calls.ruby.binary.function_around(address).filter(|code| code.start == address)?;
+    Some(Symbol { kind: SymbolKind::Function, address, size: code.end.saturating_sub(address) })
+}
+
+/// For [`allocation`], with stacks.
+pub fn sampling_hooks(ruby: &CRuby, of_instances: Option<Symbol>, id: u8) -> Vec<(Hook, Plan)> {
     let hook = |(name, class, size): (&str, usize, Option<usize>)| {
         let flags = if name.ends_with("newobj_of") { Path::argument(class + 1) } else { Path::constant(0) };
         let bytes = size.map_or(Path::constant(SMALLEST_SLOT), Path::argument);
         let keep = Keep::Among(0b11 << class | size.map_or(0, |size| 1 << size));
         let plan =
             Plan::reading([Path::argument(class), flags, bytes]).with_stack(StackRule::allocation(bytes));
-        Some((Hook::at(&ruby.binary, ruby.function(name)?, keep, id, Site::RATIONED)?, plan))
+        let function = ruby.function(name).or(of_instances.filter(|_| name == OF_INSTANCES))?;
+        Some((Hook::at(&ruby.binary, function, keep, id, Site::RATIONED)?, plan))
     };
     makers(ruby).into_iter().filter_map(hook).collect()
 }

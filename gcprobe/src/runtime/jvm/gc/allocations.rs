@@ -1,8 +1,9 @@
 //! Makes classes and sites of the hits of the allocation hooks.
 
+use super::correction::Correction;
 use crate::{
     event::Purpose,
-    runtime::{Lookup, Observation, Output, correction::Correction},
+    runtime::{Lookup, Observation, Output},
 };
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! Weighs the hits of rationed allocation hooks.
 //!
 //! Where they are armed for a small share of the time, they slow the program within those windows by more
-//! than can be worked out. The bytes that the runtime counts, for each thread or in all, tell by how much.
+//! than can be worked out. The bytes that the JVM counts for each thread tell by how much.
 
 use foldhash::HashMap;
 use gcprobe_common::Hit;

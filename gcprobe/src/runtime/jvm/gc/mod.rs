@@ -1,6 +1,7 @@
 //! HotSpot's pauses, collections and allocations.
 
 mod allocations;
+mod correction;
 mod counters;
 pub mod hooks;
 mod pauses;

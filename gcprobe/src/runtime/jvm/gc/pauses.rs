@@ -195,8 +195,8 @@ impl Pauses {
             Some((operation, Purpose::Phase(name))) => {
                 // ZGC's minor collections run within the old phase of a major one.
                 let is_old = operation.ends_with("Old") && !operation.ends_with("AndOld");
-                output.push(Event::Pause(self.charge_running(pause, is_old.then_some(MAJOR), None)));
                 output.push(Event::Phase(Interval { name, span, thread }));
+                output.push(Event::Pause(self.charge_running(pause, is_old.then_some(MAJOR), None)));
             }
             Some((_, Purpose::Fallback(kind))) => {
                 output.push(Event::Pause(self.charge_running(pause, None, Some(kind))))

@@ -9,7 +9,7 @@ use gcprobe_common::{Hit, Path, Plan, Register, Site, StackRule};
 
 use super::{
     Mark, Step,
-    vocabulary::{FULL_MAJOR, Phase, numbering},
+    vocabulary::{EXPLICIT_SLICE, FULL_MAJOR, Phase, numbering},
 };
 use crate::{
     binary::{Binary, CallSite, Code, Keep, call_sites},
@@ -25,6 +25,8 @@ const MAY_LEAD: u8 = 8;
 const SLICE_LOGGED: u8 = 16;
 /// In 5.3 `Gc.full_major` does not end its phase if a finaliser raises an exception.
 const FULL_MAJOR_RAISES: u8 = 32;
+/// `Gc.major_slice` runs finalisers before it ends its phase, and they are no part of the pause.
+const SLICE_FINALISES: u8 = 64;
 
 /// Where the fields that are looked for lie in the domain state; no other that their readers use does.
 const LATE_FIELDS: std::ops::Range<u64> = 256..1024;
@@ -60,6 +62,12 @@ impl EventSites {
         let raises = calls_of(raise.address).filter(|call| call.caller == full_major.address);
         let mut hooks: Vec<_> =
             raises.filter_map(|call| Hook::on(binary, call.spot, FULL_MAJOR_RAISES, 0)).collect();
+        let finalisers = ["caml_process_pending_actions_res", "caml_process_pending_actions_exn"];
+        let finalisers: Vec<u64> =
+            finalisers.iter().filter_map(|name| Some(symbols.find(name)?.address)).collect();
+        let slice = Code::of(binary, symbols.get("caml_gc_major_slice")?);
+        let finalising = slice.calls_of(&finalisers).into_iter();
+        hooks.extend(finalising.filter_map(|[call, _]| Hook::on(binary, call, SLICE_FINALISES, 0)));
         for (function, edge) in [(end, 0), (begin, BEGINS)] {
             let lasting = |call: &CallSite| {
                 let role = call.arguments[0].map(|number| Some(phases.get(number as usize)?.role));
@@ -148,6 +156,9 @@ impl EventSites {
         }
         if id == FULL_MAJOR_RAISES {
             return Some(Mark::of(hit, Step::End(FULL_MAJOR)));
+        }
+        if id == SLICE_FINALISES {
+            return Some(Mark::of(hit, Step::End(EXPLICIT_SLICE)));
         }
         // Each phase is taken from one kind of hook, as both may see it.
         let phase = *self.phases.get(first as u32 as usize)?;

@@ -115,7 +115,7 @@ impl Decoder for OcamlDecoder {
                 return probes;
             }
         };
-        output.push(Event::Measuring(Measure::Gc));
+        output.events.extend([Measure::Gc, Measure::NestedPhases].map(Event::Measuring));
         if with_triggers {
             output.push(Event::Measuring(Measure::Triggers));
         } else if wishes.triggers {

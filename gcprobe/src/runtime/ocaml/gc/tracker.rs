@@ -222,15 +222,20 @@ impl Thread {
 
     /// Where the minor collection was not seen as a phase, the stop around it gets its remark.
     fn make_remarks(&mut self, open: &Open, mark: &Mark) {
-        if open.phase.name == MINOR || open.phase.role.stops() && self.untold_words[0] > 0 {
+        if open.phase.name == MINOR || open.phase.role.stops() && self.untold_words != [0; 2] {
             let [used, promoted] =
                 std::mem::take(&mut self.untold_words).map(|words| words.saturating_mul(WORD_BYTES));
             let (live, kilobytes) =
                 (100.0 * promoted as f64 / used.max(1) as f64, used.saturating_add(512) / 1024);
+            // Domains share the remembered set, so an idle one promotes the others' objects.
+            let heap = match promoted > used {
+                true => format!("{kilobytes} KB used"),
+                false => format!("{live:.0}% of {kilobytes} KB live"),
+            };
             let domain = self.domain;
             self.nest.remark(
                 open,
-                format!("Minor collection of domain {domain} completed: {live:.0}% of {kilobytes} KB live, promoted {promoted} bytes"),
+                format!("Minor collection of domain {domain} completed: {heap}, promoted {promoted} bytes"),
             );
         }
         // In OCaml 4 a slice that starts a cycle, or has nothing to do, sets itself no work.

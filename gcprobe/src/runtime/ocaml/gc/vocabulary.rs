@@ -58,6 +58,7 @@ pub const MINOR: &str = "minor_gc";
 pub const SLICE: &str = "major_gc/slice";
 pub const LEADER: Phase = phase("stw/leader", Lead);
 pub const FULL_MAJOR: Phase = phase("explicit/gc_full_major", Explicit);
+pub const EXPLICIT_SLICE: Phase = phase("explicit/gc_major_slice", Major);
 pub const COMPACT: Phase = phase("compact", Compaction);
 pub const LOCAL_ROOTS: Phase = phase("minor_gc/local_roots", Detail);
 pub const REMEMBERED_SET: Phase = phase("minor_gc/remembered_set", Detail);
@@ -83,7 +84,7 @@ const NUMBERED: [Phase; 49] = [
     phase("minor_gc/memprof_roots", Detail),
     phase("minor_gc/memprof_clean", Detail),
     phase("minor_gc/finalized", Detail),
-    phase("explicit/gc_major_slice", Major),
+    EXPLICIT_SLICE,
     phase("major_gc/final_update_first", Detail),
     phase("major_gc/final_update_last", Detail),
     phase("handle_remote_interrupt", Follow),
