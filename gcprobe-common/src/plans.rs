@@ -9,6 +9,7 @@ pub const PLANS: usize = 4096;
 pub const VALUES: usize = 6;
 pub const BLOCKS: usize = 3;
 pub const MOST_LOADS: usize = 5;
+pub const RECORD_WORDS: usize = 8;
 
 /// The way to a number: a start, then offsets with a load from memory between each two.
 /// A load that fails gives zero.
@@ -24,6 +25,8 @@ pub struct Path {
 impl Path {
     pub const FROM_ZERO: u32 = 0;
     pub const FROM_THREAD_POINTER: u32 = 1;
+    /// The first offset is the index of a word in the plan's record.
+    pub const FROM_RECORD: u32 = 2;
     pub const FROM_REGISTERS: u32 = 8;
 
     pub fn constant(value: u64) -> Self {
@@ -121,6 +124,9 @@ impl StackRule {
 pub struct Plan {
     /// They become those of the [`Hit`](crate::Hit).
     pub values: [Path; VALUES],
+    /// Where several values lie side by side, and in how many words: one read is cheaper than many.
+    pub record: Path,
+    pub record_words: u64,
     pub blocks: [Block; BLOCKS],
     pub stack: StackRule,
     /// The first value at the hit before; the kernel keeps it.

@@ -45,7 +45,7 @@ pub struct Site {
     /// A hook; or an operation in the low bits, and its source in the high ones.
     pub id: u8,
     pub flags: u8,
-    /// What passing this site costs the target, a return probe included.
+    /// What its trap costs the target, a return probe included. Reads and copies are timed as they are made.
     pub price_ns: u16,
     /// For a call, the bytes from here to the end of the function. For a hook, its plan.
     pub extent: u16,

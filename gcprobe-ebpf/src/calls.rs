@@ -7,8 +7,8 @@ use aya_ebpf::{
 };
 use bytemuck::Zeroable;
 use gcprobe_common::{
-    Call, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, Sample, Site, StackRule, ThreadCalls,
-    UnreturnedCall,
+    Call, Control, Header, MAX_OPERATIONS, Meter, OpenCall, OperationMeter, Sample, Site, StackRule,
+    ThreadCalls, UnreturnedCall,
 };
 
 use crate::{
@@ -48,9 +48,7 @@ pub fn straggler_returned(context: PerfEventContext) -> u32 {
 fn enter(site: Site, registers: &Registers) -> Option<()> {
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
-    kernel::add(&operation(meter, site.id.into()).spent_ns, site.price_ns.into());
-    let account = if site.has(Site::BURST) { &control.burst_credit } else { &control.exact_credit };
-    maps::pay(account, site.price_ns, &maps::ALARMS);
+    pay(meter, control, site, site.price_ns.into());
 
     let ThreadCalls { open, unreturned, .. } = current_thread(site.slot)?;
     if site.has(Site::AT_RET) && !site.has(Site::RETURNS) {
@@ -84,7 +82,7 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     }
     let (bytes, sized) = size(site, registers);
     if recording && !on_behalf && !site.has(Site::BURST) && kernel::load(&meter.call_stacks) != 0 {
-        copy_stack(meter, site, bytes);
+        copy_stack(meter, control, site, bytes);
     }
     if !site.has(Site::RETURNS) {
         if !on_behalf {
@@ -124,6 +122,13 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     None
 }
 
+#[inline(always)]
+fn pay(meter: &Meter, control: &Control, site: Site, cost_ns: u64) {
+    kernel::add(&operation(meter, site.id.into()).spent_ns, cost_ns);
+    let account = if site.has(Site::BURST) { &control.burst_credit } else { &control.exact_credit };
+    maps::pay(account, cost_ns, &maps::ALARMS);
+}
+
 /// With the flag that says that it is known.
 #[inline(always)]
 fn size(site: Site, registers: &Registers) -> (u64, u32) {
@@ -137,16 +142,12 @@ fn size(site: Site, registers: &Registers) -> (u64, u32) {
 }
 
 #[inline(always)]
-fn copy_stack(meter: &Meter, site: Site, bytes: u64) {
+fn copy_stack(meter: &Meter, control: &Control, site: Site, bytes: u64) {
     let weight = stacks::thin(meter, StackRule::ALLOCATIONS, bytes);
     if weight != 0 {
-        stacks::copy(&Occasion {
-            kind: Sample::OF_CALL,
-            id: site.id,
-            slot: site.slot,
-            time_ns: kernel::now_ns(),
-            weight,
-        });
+        let time_ns = kernel::now_ns();
+        stacks::copy(&Occasion { kind: Sample::OF_CALL, id: site.id, slot: site.slot, time_ns, weight });
+        pay(meter, control, site, kernel::work_since(time_ns));
     }
 }
 

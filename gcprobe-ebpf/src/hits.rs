@@ -29,19 +29,23 @@ pub fn watch_hit(context: PerfEventContext) -> u32 {
 fn observe(time_ns: u64, site: Site) -> Option<()> {
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
-    let (gaps, window_scale) = (kernel::load(&meter.window) as u32, kernel::load(&meter.window_scale));
-    let (window, mut scale) = (if window_scale == 0 { 0 } else { gaps.wrapping_add(1) }, 0);
+    tell(time_ns, site, meter);
+    let cost_ns = u64::from(site.price_ns) + kernel::work_since(time_ns);
     if site.has(Site::RATIONED) {
-        kernel::add(&meter.rationed_spent_ns, site.price_ns.into());
-        maps::pay(&control.ration_credit, site.price_ns, &maps::RATION_ALARMS);
-        scale = window_scale;
-        if scale == 0 {
-            return None;
-        }
+        kernel::add(&meter.rationed_spent_ns, cost_ns);
+        maps::pay(&control.ration_credit, cost_ns, &maps::RATION_ALARMS);
     } else {
-        kernel::add(&control.hooks_spent_ns, site.price_ns.into());
-        kernel::add(&meter.other_spent_ns, site.price_ns.into());
+        kernel::add(&control.hooks_spent_ns, cost_ns);
+        kernel::add(&meter.other_spent_ns, cost_ns);
     }
+    None
+}
+
+#[inline(always)]
+fn tell(time_ns: u64, site: Site, meter: &Meter) -> Option<()> {
+    let (gaps, window_scale) = (kernel::load(&meter.window) as u32, kernel::load(&meter.window_scale));
+    let window = if window_scale == 0 { 0 } else { gaps.wrapping_add(1) };
+    let scale = if site.has(Site::RATIONED) { Some(window_scale).filter(|&scale| scale != 0)? } else { 0 };
     let holds = site.has(Site::HOLD) || site.has(Site::PACED) && maps::is_half_full();
     // The thread takes the signal only when this program has ended.
     if holds
@@ -65,9 +69,7 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
         scale,
         values: Default::default(),
     };
-    for (value, path) in hit.values.iter_mut().zip(&plan.values) {
-        *value = reads::follow(path);
-    }
+    reads::values(plan, &mut hit.values);
     copy_stack(meter, plan, &hit);
     // Without its blocks a hit is still worth having; user space sees that they are missing.
     if !reads::copy_blocks(plan, time_ns) {

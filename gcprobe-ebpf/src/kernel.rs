@@ -21,6 +21,12 @@ pub fn now_ns() -> u64 {
     unsafe { generated::bpf_ktime_get_ns() }
 }
 
+/// What a program has cost so far. It can lose its CPU, and does nothing that takes longer than this.
+#[inline(always)]
+pub fn work_since(start_ns: u64) -> u64 {
+    (now_ns() - start_ns).min(100_000)
+}
+
 #[inline(always)]
 pub fn site(context: &ProbeContext) -> Site {
     // SAFETY: the pointer is this program's context.

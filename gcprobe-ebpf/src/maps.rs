@@ -45,8 +45,8 @@ pub const WAKE: u64 = BPF_RB_FORCE_WAKEUP as u64;
 const SILENT: u64 = BPF_RB_NO_WAKEUP as u64;
 
 #[inline(always)]
-pub fn pay(account: &AtomicI64, price_ns: u16, alarms: &RingBuf) {
-    if (0..price_ns.into()).contains(&kernel::withdraw(account, price_ns.into())) {
+pub fn pay(account: &AtomicI64, cost_ns: u64, alarms: &RingBuf) {
+    if (0..cost_ns as i64).contains(&kernel::withdraw(account, cost_ns as i64)) {
         // A full ring has rung already.
         let _ = alarms.output::<u64>(0, WAKE);
     }

@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
-use gcprobe_common::{Block, Header, MOST_LOADS, PAGE, Path, Piece, Plan};
+use gcprobe_common::{Block, Header, MOST_LOADS, PAGE, Path, Piece, Plan, RECORD_WORDS, VALUES};
 
 use crate::{
     kernel,
@@ -26,6 +26,23 @@ pub fn follow(path: &Path) -> u64 {
         value = kernel::user_word(value).wrapping_add(path.offsets[load + 1]);
     }
     value
+}
+
+#[inline(always)]
+pub fn values(plan: &Plan, values: &mut [u64; VALUES]) {
+    let mut record = [0_u64; RECORD_WORDS];
+    if plan.record_words != 0 {
+        let words = (kernel::opaque(plan.record_words).wrapping_sub(1) & (RECORD_WORDS as u64 - 1)) + 1;
+        let source = follow(&plan.record) as *const _;
+        // SAFETY: the length fits the destination, and the helper checks the source.
+        unsafe { bpf_probe_read_user(record.as_mut_ptr().cast(), 8 * words as u32, source) };
+    }
+    for (value, path) in values.iter_mut().zip(&plan.values) {
+        *value = match path.start {
+            Path::FROM_RECORD => record[path.offsets[0] as usize % RECORD_WORDS],
+            _ => follow(path),
+        };
+    }
 }
 
 /// Says whether there was room for all of them.

@@ -73,7 +73,6 @@ fn examine_machine(findings: &mut Findings) -> Option<()> {
     }
     let Loaded { kernel, mut events, .. } =
         findings.need("eBPF", Kernel::load(), |_| "the programs load".into())?;
-    let kernel = Arc::new(kernel);
     findings.need(
         "probe cost",
         Calibration::measure(&kernel, &mut events, &mut Binaries::default()),

@@ -1,20 +1,15 @@
 //! Measures what probes cost, and how much of that they read as part of a call, by probing gcprobe itself.
 
-use std::{
-    collections::VecDeque,
-    hint::black_box,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
-};
+use std::{collections::VecDeque, hint::black_box, sync::atomic::Ordering::Relaxed, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use gcprobe_common::{Call, Path, Plan, Register, Site};
+use gcprobe_common::{Call, Site};
 
-use super::{EventRing, Hooks, Kernel, Links, Record, requirements, stubs_x86_64 as stubs};
+use super::{EventRing, Kernel, Links, Record, requirements, stubs_x86_64 as stubs};
 use crate::{
     binary::{AddressSpace, Binaries},
     event::Operation,
-    runtime::{Ending, Hook, TimedFunction},
+    runtime::{Ending, TimedFunction},
     target::Process,
 };
 
@@ -29,8 +24,6 @@ const FINEST_RESOLUTION_NS: u64 = 32;
 pub struct Prices {
     pub entry_ns: u64,
     pub return_ns: u64,
-    /// On top of the entry, for a hook that follows a plan.
-    pub plan_ns: u64,
     /// On top of the entry, where the instruction is single-stepped.
     pub step_ns: u64,
 }
@@ -47,7 +40,7 @@ pub struct Calibration {
     pub resolution_ns: u64,
     /// By [`way_of`].
     blanks: [Blank; 2],
-    _probes: (Links, Hooks),
+    _probes: Links,
 }
 
 /// What the probes read for a function that does nothing.
@@ -75,7 +68,7 @@ fn way_of(call: &Call) -> usize {
 }
 
 impl Calibration {
-    pub fn measure(kernel: &Arc<Kernel>, ring: &mut EventRing, binaries: &mut Binaries) -> Result<Self> {
+    pub fn measure(kernel: &Kernel, ring: &mut EventRing, binaries: &mut Binaries) -> Result<Self> {
         let probes = probe_stubs(kernel, binaries).context("cannot place a uprobe in gcprobe itself")?;
         kernel.meter(CALIBRATION_SLOT).recording.store(Operation::Malloc.bit(), Relaxed);
         let timed_ns = cost_of_calling(stubs::timed, 20);
@@ -85,7 +78,6 @@ impl Calibration {
         let prices = Prices {
             entry_ns,
             return_ns: timed_ns.saturating_sub(entry_ns),
-            plan_ns: cost_of_calling(stubs::hooked, 20).saturating_sub(entry_ns),
             step_ns: at_ret_ns.saturating_sub(2 * entry_ns),
         };
         kernel.control().return_price_ns.store(prices.return_ns, Relaxed);
@@ -131,7 +123,7 @@ impl Calibration {
     }
 }
 
-fn probe_stubs(kernel: &Arc<Kernel>, binaries: &mut Binaries) -> Result<(Links, Hooks)> {
+fn probe_stubs(kernel: &Kernel, binaries: &mut Binaries) -> Result<Links> {
     let own = Process::open(std::process::id() as i32)?;
     let space = AddressSpace::default().refreshed(&own, binaries)?;
     let region = space.region_at(stubs::timed as *const () as u64).context("its code is not mapped")?;
@@ -162,12 +154,7 @@ fn probe_stubs(kernel: &Arc<Kernel>, binaries: &mut Binaries) -> Result<(Links, 
     let mut links = Links::default();
     let common = Site { slot: CALIBRATION_SLOT, ..Site::default() };
     links.add_timed(kernel, own.pid(), binary, functions.iter(), common, &Prices::default())?;
-    let stack = Path::register(Register::Rsp);
-    let hook =
-        (Hook { offset: offset(stubs::hooked), id: 0, flags: 0 }, Plan::reading([stack.word_at(0), stack]));
-    let mut hooks = Hooks::new(kernel.clone(), Arc::new(own), CALIBRATION_SLOT, Prices::default());
-    hooks.add(binary, &[hook])?;
-    Ok((links, hooks))
+    Ok(links)
 }
 
 fn cost_of_calling(stub: extern "C" fn(), calls: u32) -> u64 {

@@ -87,7 +87,7 @@ impl Hooks {
     }
 
     fn site(&mut self, id: u8, flags: u8, trap_ns: u64, plan: &Plan) -> io::Result<Site> {
-        let price_ns = (trap_ns + self.prices.plan_ns).try_into().unwrap_or(u16::MAX);
+        let price_ns = trap_ns.try_into().unwrap_or(u16::MAX);
         Ok(Site { slot: self.slot, id, flags, price_ns, extent: self.keep(plan)? })
     }
 

@@ -33,8 +33,6 @@ use super::{
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.bpf.o");
 
-/// For each pool of a process.
-const STACKS_A_SECOND: f64 = 300.0;
 const MOST_THREADS_IN_CALLS: u32 = 4096;
 
 /// The inode of the outermost pid namespace, which the kernel fixes.
@@ -187,9 +185,9 @@ impl Kernel {
         }
     }
 
-    /// Undoes what the stacks that are due in this time have added to the thresholds.
-    pub fn allow_more_stacks(&self, slot: u16, elapsed: Duration) {
-        let kept = (-STACKS_A_SECOND * elapsed.as_secs_f64() / StackRule::STEPS as f64).exp();
+    /// Undoes what so many stacks have added to each threshold.
+    pub fn allow_more_stacks(&self, slot: u16, count: f64) {
+        let kept = (-count / StackRule::STEPS as f64).exp();
         for StackPool { threshold, .. } in &self.meter(slot).stack_pools {
             let lowered = |now| (now != StackPool::EVERY).then(|| ((now as f64 * kept) as u64).max(1));
             let _ = threshold.fetch_update(Relaxed, Relaxed, lowered);

@@ -14,11 +14,6 @@ pub extern "C" fn counted() {
     naked_asm!("push rbp", "pop rbp", "ret")
 }
 
-#[unsafe(naked)]
-pub extern "C" fn hooked() {
-    naked_asm!("push r12", "pop r12", "ret")
-}
-
 /// Also probed on its `ret`, which the kernel single-steps.
 #[unsafe(naked)]
 pub extern "C" fn timed_at_ret() {

@@ -39,6 +39,11 @@ const SAMPLING_SHARES: (f64, f64) = (0.6, 0.9);
 /// Up to this many files stay open and parsed after their processes end, for the next compiler of a build.
 const MOST_SURVEYS_KEPT: usize = 512;
 
+/// Stacks a second for each pool of a process: more at first, so that a short run has enough.
+const EARLY_STACKS: f64 = 300.0;
+const LATER_STACKS: f64 = 100.0;
+const EARLY: Duration = Duration::from_secs(5);
+
 const NOTABLE_HOLD: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -96,7 +101,7 @@ struct Instruments {
     calibration: Calibration,
     spending: Arc<Spending>,
     wishes: Wishes,
-    is_exact: bool,
+    budget: Option<f64>,
     governor: Option<Governor>,
     rations: Rations,
     sampler: Option<Sampler>,
@@ -165,7 +170,7 @@ impl Session {
                 calibration,
                 spending,
                 wishes,
-                is_exact: settings.budget.is_none(),
+                budget: settings.budget,
                 governor,
                 rations,
                 sampler,
@@ -240,16 +245,20 @@ impl Session {
         self.drain();
         let (elapsed, programs) =
             (std::mem::replace(&mut self.ticked, Instant::now()).elapsed(), self.programs.len());
+        let hooks_ns = self.instruments.kernel.control().hooks_spent_ns.swap(0, Relaxed);
+        let is_tight = self
+            .instruments
+            .budget
+            .is_some_and(|budget| hooks_ns as f64 > budget / 2.0 * elapsed.as_nanos() as f64);
         for program in self.programs.values_mut() {
             program.plan(&mut self.instruments);
             program.tell_losses(&mut self.instruments);
-            self.instruments
-                .kernel
-                .allow_more_stacks(program.slot, elapsed.div_f64((programs as f64).sqrt()));
+            let rate = if is_tight || program.since.elapsed() > EARLY { LATER_STACKS } else { EARLY_STACKS };
+            let count = rate * elapsed.as_secs_f64() / (programs as f64).sqrt();
+            self.instruments.kernel.allow_more_stacks(program.slot, count);
         }
-        let Instruments { kernel, calibration, spending, stacks, stream, surveys, .. } =
-            &mut self.instruments;
-        spending.add_prior(kernel.control().hooks_spent_ns.swap(0, Relaxed));
+        let Instruments { calibration, spending, stacks, stream, surveys, .. } = &mut self.instruments;
+        spending.add_prior(hooks_ns);
         calibration.refresh();
         stacks.tick().for_each(|(key, event)| stream.add(key, event));
         if surveys.len() > MOST_SURVEYS_KEPT {

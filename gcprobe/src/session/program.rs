@@ -36,7 +36,7 @@ pub struct Program {
     /// As of the last hit that was decoded.
     pub lost_hits: u32,
     losses_told: u64,
-    since: Instant,
+    pub since: Instant,
     surveys: HashMap<BinaryId, Arc<Survey>>,
     /// `None` once the probes have been lifted for good.
     hooks: Option<Hooks>,
@@ -78,7 +78,7 @@ impl Program {
 
     pub(super) fn attach(&mut self, instruments: &mut Instruments, late: bool) -> Result<()> {
         instruments.kernel.reset_meter(self.slot);
-        instruments.kernel.start_stacks(self.slot, instruments.is_exact);
+        instruments.kernel.start_stacks(self.slot, instruments.budget.is_none());
         instruments.stream.add_all(
             self.key,
             [Event::Identified(self.identity()), Event::Began { time_ns: monotonic_ns() }],
