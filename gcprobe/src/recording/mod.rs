@@ -14,7 +14,11 @@ mod wire;
 use std::{
     fs::File,
     io::{BufReader, Read},
+    mem,
+    panic::resume_unwind,
     path::Path,
+    sync::mpsc,
+    thread,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,6 +38,8 @@ use crate::{
     target::monotonic_ns,
 };
 
+const BATCH: usize = 768;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
     Event(ProcessKey, Event),
@@ -52,9 +58,27 @@ impl Entry {
 }
 
 /// Hands on each entry of a recording. Without `with_places`, equal stacks are one `Arc`, which is quicker.
-pub fn read(path: &Path, with_places: bool, take: impl FnMut(Entry)) -> Result<()> {
+pub fn read(path: &Path, with_places: bool, mut take: impl FnMut(Entry)) -> Result<()> {
     let file = File::open(path).with_context(|| format!("cannot open the recording {path:?}"))?;
-    read_from(BufReader::new(file), with_places, take).with_context(|| format!("cannot read {path:?}"))
+    let (sender, batches) = mpsc::sync_channel(4);
+    // Decoding takes as long as what is done with the entries.
+    let decode = move || {
+        let mut batch = Vec::with_capacity(BATCH);
+        let outcome = read_from(BufReader::new(file), with_places, |entry| {
+            batch.push(entry);
+            if batch.len() == BATCH {
+                let _ = sender.send(mem::replace(&mut batch, Vec::with_capacity(BATCH)));
+            }
+        });
+        let _ = sender.send(batch);
+        outcome
+    };
+    thread::scope(|scope| {
+        let decoder = thread::Builder::new().name("decode".into()).spawn_scoped(scope, decode)?;
+        batches.into_iter().flatten().for_each(&mut take);
+        decoder.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+    .with_context(|| format!("cannot read {path:?}"))
 }
 
 fn read_from(source: impl Read, with_places: bool, mut take: impl FnMut(Entry)) -> Result<()> {

@@ -39,6 +39,8 @@ pub struct ProcessStacks {
     /// For each thread, the pass and the period of the one timer that is believed.
     timers: HashMap<u32, (u8, u64)>,
     names: HashMap<u32, Name>,
+    /// Since the last tick, by class and thread: the bytes, and when the last were taken.
+    allocated: HashMap<(Name, u32), (u64, u64)>,
 }
 
 impl ProcessStacks {
@@ -50,6 +52,7 @@ impl ProcessStacks {
             jit: JitNames::new(process),
             timers: HashMap::new(),
             names: HashMap::new(),
+            allocated: HashMap::new(),
         }
     }
 
@@ -82,7 +85,8 @@ impl ProcessStacks {
                 let class = walker
                     .and_then(|walker| walker.class_name(address))
                     .unwrap_or_else(|| "[unknown class]".into());
-                events.push(Event::Allocated { class, bytes, time_ns, thread });
+                let sum = self.allocated.entry((class, thread)).or_default();
+                *sum = (sum.0.saturating_add(bytes), time_ns);
             }
         }
     }
@@ -166,10 +170,19 @@ impl ProcessStacks {
     }
 
     pub fn tick(&mut self, events: &mut Vec<Event>) {
+        self.tell_allocated(events);
         self.jit.tick(events);
     }
 
-    pub fn finish(self, events: &mut Vec<Event>) {
+    fn tell_allocated(&mut self, events: &mut Vec<Event>) {
+        let mut sums: Vec<_> = self.allocated.drain().collect();
+        sums.sort_by_key(|&(_, (_, time_ns))| time_ns);
+        let event = |((class, thread), (bytes, time_ns))| Event::Allocated { class, bytes, time_ns, thread };
+        events.extend(sums.into_iter().map(event));
+    }
+
+    pub fn finish(mut self, events: &mut Vec<Event>) {
+        self.tell_allocated(events);
         self.jit.finish(events);
     }
 }

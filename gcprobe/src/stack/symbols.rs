@@ -18,6 +18,8 @@ use crate::{
     event::Name,
 };
 
+const MOST_ADDRESSES: usize = 1 << 16;
+
 #[derive(Default)]
 pub struct Symbols(HashMap<BinaryId, FileSymbols>);
 
@@ -30,6 +32,7 @@ struct FileSymbols {
     /// By the function's address. C libraries have several names for one, such as `free` and `__libc_free`,
     /// so the public ones are here from the start.
     names: HashMap<u64, Name>,
+    by_address: HashMap<u64, Name>,
     unnamed: Name,
 }
 
@@ -40,7 +43,14 @@ impl Symbols {
         if symbols.binary.as_ptr() != Arc::as_ptr(binary) {
             *symbols = FileSymbols::new(binary);
         }
-        symbols.name(binary, address).unwrap_or_else(|| symbols.unnamed.clone())
+        if let Some(name) = symbols.by_address.get(&address) {
+            return name.clone();
+        }
+        if symbols.by_address.len() == MOST_ADDRESSES {
+            symbols.by_address.clear();
+        }
+        let name = symbols.name(binary, address).unwrap_or_else(|| symbols.unnamed.clone());
+        symbols.by_address.entry(address).or_insert(name).clone()
     }
 
     pub fn forget_unused(&mut self) {
@@ -72,7 +82,14 @@ impl FileSymbols {
         });
         let symbolizer = Symbolizer::builder().enable_code_info(false).enable_auto_reload(false).build();
         let unnamed = format!("[{}]", binary.name).into();
-        Self { binary: Arc::downgrade(binary), symbolizer, copy, names, unnamed }
+        Self {
+            binary: Arc::downgrade(binary),
+            symbolizer,
+            copy,
+            names,
+            by_address: HashMap::default(),
+            unnamed,
+        }
     }
 
     fn name(&mut self, binary: &Binary, address: u64) -> Option<Name> {
