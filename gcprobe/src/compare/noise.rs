@@ -10,7 +10,7 @@ use super::{Key, Unit, figures::Figure};
 /// The relative standard deviation between runs, where there is only one to go by.
 pub const ASSUMED_FOR_AMOUNTS: f64 = 0.05;
 /// Times also follow the machine's speed, which drifts by about this much on a shared one.
-pub const ASSUMED_FOR_TIMES: f64 = 0.125;
+pub const ASSUMED_FOR_TIMES: f64 = 0.16;
 /// Of pauses, calls or samples.
 const LEAST_EVIDENCE: f64 = 10.0;
 const LEAST_SLICES: usize = 3;
