@@ -98,7 +98,7 @@ pub fn short_lived() {
             bpf_objects,
         ]
     };
-    let readings = [200, SHORT_LIVED / 2, SHORT_LIVED / 2].map(&mut held_after);
+    let readings = [SHORT_LIVED; 4].map(&mut held_after);
     for (index, what) in
         ["runs saved", "memory then, MB", "descriptors then", "BPF objects then"].iter().enumerate()
     {

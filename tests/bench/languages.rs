@@ -11,7 +11,7 @@ use crate::{
 };
 
 const PAUSES_A_SECOND: f64 = 2000.0;
-const ROUND_SECONDS: &str = "1.5";
+const ROUND_SECONDS: &str = "5";
 
 pub fn go() {
     let scratch = Scratch::default();
@@ -30,8 +30,10 @@ fn measure(program: &[String], pauses_an_item: f64) {
     let twins =
         |seconds: &str, steps: f64| Twins::new(&[program, &[seconds.into(), format!("{steps:.0}")]].concat());
     let [bare_ns, busy_ns] = [0.0, 1e5].map(|steps| twins("0.5", steps).warm_up());
-    let steps = 1e5 * (1e9 * pauses_an_item / PAUSES_A_SECOND - bare_ns).max(0.0) / (busy_ns - bare_ns);
-    for (case, steps, trials) in [("paced", steps, 9), ("GC-bound", 0.0, 5)] {
+    // A twin has half of a CPU, so it must collect twice as often in its own time.
+    let steps =
+        1e5 * (1e9 * pauses_an_item / (2.0 * PAUSES_A_SECOND) - bare_ns).max(0.0) / (busy_ns - bare_ns);
+    for (case, steps, trials) in [("paced", steps, 4), ("GC-bound", 0.0, 2)] {
         let mut twins = twins(ROUND_SECONDS, steps);
         twins.warm_up();
         let [rate, cost, claimed, own_cpu] = repeat(trials, || {

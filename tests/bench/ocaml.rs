@@ -26,8 +26,8 @@ fn collecting(ocaml: &Ocaml) {
         // A twin has half of a CPU, so it must collect twice as often in its own time.
         let corrected =
             |heap_words, _| heap_words * Running::ready(&words(heap_words, "0.3")).round()[2] / (2.0 * rate);
-        let mut twins = Twins::new(&words((0..2).fold(FIRST_HEAP_WORDS, corrected), "2"));
-        let [cost, estimate, minors] = repeat(7, || {
+        let mut twins = Twins::new(&words((0..2).fold(FIRST_HEAP_WORDS, corrected), "5"));
+        let [cost, estimate, minors] = repeat(4, || {
             let trial = twins.trial(&[]);
             let minors = trial.report.row("/gc/kinds", "minor").number("/count") / 2.0;
             [trial.cost, 100.0 * trial.report.number("/probe/cost"), minors]

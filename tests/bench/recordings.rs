@@ -73,7 +73,7 @@ pub fn regressions() {
         "gc.pauses.p99_ns",
         "cpu.methods[Service.compute].self",
     ];
-    let runs = std::env::var("GCPROBE_BENCH_RUNS").map_or(10, |runs| runs.parse().expect("a number of runs"));
+    let runs = std::env::var("GCPROBE_BENCH_RUNS").map_or(20, |runs| runs.parse().expect("a number of runs"));
     let (scratch, mut random) = (Scratch::default(), fastrand::Rng::with_seed(1));
     let (mut same, mut worse) = (Vec::new(), Vec::new());
     for run in 0..runs.max(10) {

@@ -26,7 +26,7 @@ fn slowdown(steps: &str, trials: usize) {
 }
 
 pub fn usual() {
-    slowdown("1000", 10);
+    slowdown("3600", 10);
 }
 
 pub fn gc_bound() {

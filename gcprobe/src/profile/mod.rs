@@ -31,6 +31,7 @@ use crate::event::{Event, Identity, Name, ProcessKey};
 const SCHEMA: u32 = 1;
 /// In each table of methods, lines, addresses or classes.
 const MOST_ROWS: usize = 500_000;
+const MOST_NOTES: usize = 1000;
 
 /// A target can make up names without end. Those that a full table has no room for share one row.
 fn row_name(name: &Name, has_room: bool) -> Name {
@@ -86,6 +87,7 @@ impl Profile {
         let is_next = key.0 == self.processes.len();
         match (event, self.processes.get_mut(key.0)) {
             (Event::Lost(count), _) => self.lost_events += count,
+            (Event::Note(_), _) if self.notes.len() >= MOST_NOTES => {}
             (Event::Note(note), _) => self.notes.extend(self.seen_notes.insert(note.clone()).then_some(note)),
             (Event::Began { time_ns }, _) => drop(self.began_ns.get_or_insert(time_ns)),
             (Event::Identified(identity), None) if is_next => self.add_process(identity),
