@@ -100,7 +100,7 @@ impl Binary {
         let cache = ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(&cache)?;
         ensure!(header.e_machine(LE) == elf::EM_X86_64, "{name} is not x86-64 code");
-        ensure!(header.phnum(LE, &cache)? as usize <= MOST_SEGMENTS, "{name} has too many segments");
+        ensure!(header.phnum(LE, &cache)? <= MOST_SEGMENTS, "{name} has too many segments");
         let headers = header.program_headers(LE, &cache)?;
         let segments = (headers.iter())
             .filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
@@ -116,7 +116,7 @@ impl Binary {
                 segment.p_memsz.get(LE).checked_next_multiple_of(segment.p_align.get(LE).max(1))
             })
             .unwrap_or(0);
-        let are_few = header.shnum(LE, &cache).is_ok_and(|count| count as usize <= MOST_SECTIONS);
+        let are_few = header.shnum(LE, &cache).is_ok_and(|count| count <= MOST_SECTIONS);
         let sections =
             are_few.then(|| header.sections(LE, &cache).ok()).flatten().map_or_else(Vec::new, |table| {
                 let name = |section| table.section_name(LE, section).unwrap_or_default().to_vec();

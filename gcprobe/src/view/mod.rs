@@ -20,6 +20,7 @@ use std::io::{self, Write};
 
 use clap::{Args, ValueEnum, value_parser};
 pub use diff::{DiffFormat, describe_ruling, write_diff};
+pub use html::page_head;
 pub use progress::{Progress, is_in_background};
 pub use text::write_hot_rows;
 pub use top::Screen;
@@ -30,7 +31,6 @@ pub use words::{bytes, count, describe_runtime, duration, percent, printable};
 use crate::profile::{Details, Report, StackKind, Stacks, Unit};
 
 pub const DEFAULT_TOP: u32 = 10;
-pub const COLOURS: &str = include_str!("colours.css");
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {

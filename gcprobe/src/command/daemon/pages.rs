@@ -2,14 +2,14 @@
 
 use std::io::BufReader;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, html};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Shared, locked,
     store::{REPORT, RunId},
 };
-use crate::view::{COLOURS, duration, percent, printable};
+use crate::view::{duration, page_head, percent, printable};
 
 const RUNS_A_PAGE: usize = 50;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -53,14 +53,7 @@ pub fn index(shared: &Shared, before: Option<&RunId>) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                link rel="icon" href="data:,";
-                title { "Runs · gcprobe" }
-                style { (PreEscaped(COLOURS)) (PreEscaped(STYLE)) }
-            }
+            (page_head("Runs", POLICY, STYLE))
             body {
                 header { h1 { a href="./" { "gcprobe" } } a href="metrics" { "Metrics" } }
                 h2 { "Targets" }

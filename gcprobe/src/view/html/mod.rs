@@ -16,8 +16,7 @@ use crate::profile::{Details, Report};
 
 const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
-const STYLE: &str =
-    concat!(include_str!("../colours.css"), include_str!("page/layout.css"), include_str!("page/parts.css"));
+const STYLE: &str = concat!(include_str!("page/layout.css"), include_str!("page/parts.css"));
 const SCRIPT: &str = concat!(
     include_str!("../labels.js"),
     include_str!("page/data.js"),
@@ -29,6 +28,20 @@ const SCRIPT: &str = concat!(
     include_str!("page/flame.js"),
     include_str!("page/main.js"),
 );
+
+/// `style` may use the colours of the light and dark themes.
+pub fn page_head(title: &str, policy: &str, style: &str) -> Markup {
+    html! {
+        head {
+            meta charset="utf-8";
+            meta http-equiv="Content-Security-Policy" content=(policy);
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            link rel="icon" href="data:,";
+            title { (title) " · gcprobe" }
+            style { (PreEscaped(include_str!("../colours.css"))) (PreEscaped(style)) }
+        }
+    }
+}
 
 pub fn write(output: &mut impl Write, report: &Report, details: &Details, top: usize) -> io::Result<()> {
     let mut plain = Vec::new();
@@ -46,14 +59,7 @@ pub fn write(output: &mut impl Write, report: &Report, details: &Details, top: u
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                link rel="icon" href="data:,";
-                title { (text::title(&report.target)) " · gcprobe" }
-                style { (PreEscaped(STYLE)) }
-            }
+            (page_head(&text::title(&report.target), POLICY, STYLE))
             body {
                 header .bar {
                     a .brand href="#" { "gcprobe" }
