@@ -5,7 +5,7 @@ use std::{collections::HashMap, ffi::CStr, io, sync::Arc};
 use gcprobe_common::{Block, Hit, Path, Plan};
 
 use super::{
-    hooks::{STOP_BEGINS, STOP_ENDS},
+    hooks::{COLLECTION_STARTS, STOP_BEGINS, STOP_ENDS},
     pauses::believed_ns,
     perf_data,
     vocabulary::{self, CONCURRENT, MAJOR},
@@ -22,7 +22,8 @@ use crate::{
 /// In ticks, which on Linux are nanoseconds.
 const STOPPING_TIME: &str = "sun.rt.safepointSyncTime";
 const STOPPED_TIME: &str = "sun.rt.safepointTime";
-const PATIENCE_NS: u64 = 100_000_000;
+/// Set within each pause. The first is the name in the newer releases.
+const COLLECTING: [&str; 2] = ["CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active"];
 const CAUSE_BYTES: u64 = 80;
 const REMEDY: &str = "use a JDK whose libjvm.so keeps its symbols, as Debian's and Temurin's do";
 
@@ -35,8 +36,8 @@ pub struct CounterDecoder {
     is_concurrent: bool,
     is_shenandoah: bool,
     stop: Option<Hit>,
-    /// A stop that has ended, and that the next may show not to have been the collector's.
-    undecided: Option<(Hit, Observation)>,
+    /// Within that stop; watched for Shenandoah only.
+    has_collected: bool,
     /// The heap's count of collections at the last stop's end.
     collections: Option<u32>,
     running: Option<Collection>,
@@ -60,7 +61,7 @@ impl CounterDecoder {
             is_concurrent: false,
             is_shenandoah: false,
             stop: None,
-            undecided: None,
+            has_collected: false,
             collections: None,
             running: None,
         }
@@ -91,39 +92,19 @@ impl CounterDecoder {
             self.kinds = if names.contains("minor") { ["minor", CONCURRENT, MAJOR] } else { [CONCURRENT; 3] };
         }
         self.is_shenandoah = collector == Some("Shenandoah");
-        let plan = self.reading(&counters, collections)?;
-        let watch = |(name, id)| {
-            let address = *counters.get(name)?;
-            Some(Probe::Memory(Watch { id, flags: 0, address, bytes: 8, thread: Some(thread) }, plan))
+        let plan = reading(&counters, collections, self.is_concurrent)?;
+        let watch = |id, address, bytes, plan| {
+            Probe::Memory(Watch { id, flags: 0, address, bytes, thread: Some(thread) }, plan)
         };
-        let watches = [(STOPPED_TIME, STOP_ENDS), ("sun.rt.safepoints", STOP_BEGINS)];
-        let probes = watches.into_iter().map(watch).collect::<Option<_>>()?;
+        let mut probes = vec![watch(STOP_ENDS, *counters.get(STOPPED_TIME)?, 8, plan)];
+        // Its counters run in its concurrent phases too, so they cannot tell its pauses from other stops.
+        if self.is_shenandoah {
+            let offset = COLLECTING.into_iter().find_map(|field| structs.offset(field).ok())?;
+            probes.push(watch(COLLECTION_STARTS, heap.wrapping_add(offset), 1, Plan::default()));
+        }
+        probes.push(watch(STOP_BEGINS, *counters.get("sun.rt.safepoints")?, 8, plan));
         output.events.extend(collector.map(|name| Event::Collector(name.into())));
         Some(probes)
-    }
-
-    /// Three counts of pauses, the count of collections, and the JVM's two sums of safepoint time.
-    fn reading(&self, counters: &HashMap<String, u64>, collections: Path) -> Option<Plan> {
-        let value = |name: &str| {
-            counters.get(name).map_or(Path::default(), |&address| Path::constant(address).word_at(0))
-        };
-        let [first, second, third] = match self.is_shenandoah {
-            // It counts a pause on another thread, before it begins; these tell whether one is in progress.
-            true => ["1.lastEntryTime", "1.lastExitTime", "none"],
-            false => ["0.invocations", "1.invocations", "2.invocations"],
-        }
-        .map(|name| value(&format!("sun.gc.collector.{name}")));
-        let mut plan =
-            Plan::reading([first, second, third, collections, value(STOPPING_TIME), value(STOPPED_TIME)]);
-        let cause = counters.get(if self.is_concurrent { "sun.gc.cause" } else { "sun.gc.lastCause" })?;
-        plan.blocks[0] = Block::new(Path::constant(*cause), CAUSE_BYTES);
-        Some(plan)
-    }
-
-    fn decide(&mut self, before_ns: u64, output: &mut Output) {
-        if let Some((begin, end)) = self.undecided.take_if(|(_, end)| end.hit.time_ns < before_ns) {
-            self.end_stop(&begin, &end, output);
-        }
     }
 
     fn end_stop(&mut self, begin: &Hit, end: &Observation, output: &mut Output) {
@@ -137,7 +118,7 @@ impl CounterDecoder {
             (Span { start_ns: begin.time_ns, duration_ns }, Some(stopping_ns.min(duration_ns)));
         let has_counted = |index: &usize| values[*index] != begin.values[*index];
         let index =
-            if self.is_shenandoah { (values[0] > values[1]).then_some(1) } else { (0..3).rfind(has_counted) };
+            if self.is_shenandoah { self.has_collected.then_some(1) } else { (0..3).rfind(has_counted) };
         let collections = self.collections.replace(values[3] as u32).unwrap_or(begin.values[3] as u32);
         let Some(index) = index else {
             return output.push(Event::OtherStop(Interval { name: "safepoint".into(), span, thread }));
@@ -176,9 +157,22 @@ impl CounterDecoder {
     }
 }
 
+/// Three counts of pauses, the count of collections, and the JVM's two sums of safepoint time.
+fn reading(counters: &HashMap<String, u64>, collections: Path, is_concurrent: bool) -> Option<Plan> {
+    let value = |name: &str| {
+        counters.get(name).map_or(Path::default(), |&address| Path::constant(address).word_at(0))
+    };
+    let [first, second, third] =
+        [0, 1, 2].map(|index| value(&format!("sun.gc.collector.{index}.invocations")));
+    let mut plan =
+        Plan::reading([first, second, third, collections, value(STOPPING_TIME), value(STOPPED_TIME)]);
+    let cause = counters.get(if is_concurrent { "sun.gc.cause" } else { "sun.gc.lastCause" })?;
+    plan.blocks[0] = Block::new(Path::constant(*cause), CAUSE_BYTES);
+    Some(plan)
+}
+
 impl Decoder for CounterDecoder {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
-        self.decide(monotonic_ns().saturating_sub(PATIENCE_NS), output);
         let mut probes = Vec::new();
         if matches!(self.state, State::New) {
             self.state = State::Waiting(None);
@@ -200,30 +194,19 @@ impl Decoder for CounterDecoder {
     fn refused(&mut self, error: io::Error, output: &mut Output) {
         output.push(Event::Unmeasured(Measure::Gc));
         output.push(Event::Note(format!(
-            "GC pauses were not measured: a stripped JVM needs two hardware watchpoints ({error}); {REMEDY}."
+            "GC pauses were not measured: a stripped JVM needs up to three hardware watchpoints ({error}); {REMEDY}."
         )));
     }
 
     fn decode(&mut self, seen: Observation, output: &mut Output) {
-        match (seen.hit.header.id, self.stop.take()) {
-            (STOP_BEGINS, _) => {
-                // Another operation may get ahead of the pause that Shenandoah has announced.
-                if let Some((begin, mut end)) = self.undecided.take() {
-                    if seen.hit.values[..2] == end.hit.values[..2] {
-                        end.hit.values[0] = 0;
-                    }
-                    self.end_stop(&begin, &end, output);
-                }
-                self.stop = Some(seen.hit);
-            }
-            (STOP_ENDS, Some(begin)) if self.is_shenandoah => self.undecided = Some((begin, seen)),
-            (STOP_ENDS, Some(begin)) => self.end_stop(&begin, &seen, output),
-            _ => {}
+        match seen.hit.header.id {
+            STOP_BEGINS => (self.stop, self.has_collected) = (Some(seen.hit), false),
+            COLLECTION_STARTS => self.has_collected = true,
+            _ => self.stop.take().into_iter().for_each(|begin| self.end_stop(&begin, &seen, output)),
         }
     }
 
     fn flush(&mut self, output: &mut Output) {
-        self.decide(u64::MAX, output);
         (self.stop, self.collections) = (None, None);
         output.events.extend(self.running.take().map(Event::Collection));
         if !matches!(self.state, State::Planned) {
