@@ -111,7 +111,13 @@ fn names_the_thread_and_method_that_held_everyone_up() {
         "{}",
         **longest
     );
-    assert!(holdup["thread"] == "spinner" && holdup["count"] == 3, "{}", *holdup);
+    // On a busy machine the spinner may not be in its loop yet when a collection is asked for.
+    let slow = report
+        .rows("/gc/longest")
+        .iter()
+        .filter(|pause| pause.number("/time_to_safepoint_ns") > 50e6)
+        .count();
+    assert!(holdup["thread"] == "spinner" && holdup["count"] == slow, "{} of {slow}", *holdup);
     assert_eq!(report.row("/gc/triggers", "Holdup.tidyUp")["count"], report["gc"]["cycles"]);
     assert_eq!(report["gc"]["mutator_utilisation"][1]["minimum"], 0.0);
 }

@@ -92,13 +92,13 @@ mod tests {
             other.word_at(16),
             state.word_at(16),
             state.word_at(20),
-            state.word_at(80),
+            state.word_at(112),
             state.word_at(24).plus(1),
         ]));
         let indices = plan.values.map(|path| (path.start == Path::FROM_RECORD).then_some(path.offsets[0]));
         assert_eq!(indices.iter().flatten().count(), 2);
         let first = plan.record.offsets[1];
-        let offsets = [48, 16, 16, 20, 80, 24].into_iter().zip(indices);
+        let offsets = [48, 16, 16, 20, 112, 24].into_iter().zip(indices);
         assert!(
             offsets.filter_map(|(at, index)| Some((at, first + 8 * index?))).all(|(at, read)| at == read)
         );

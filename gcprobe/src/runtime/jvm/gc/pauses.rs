@@ -211,14 +211,16 @@ impl Pauses {
 
     /// A young collection that fails or is given up counts, and a full one follows; the first bears the stopping.
     fn end_collections(&mut self, pause: Pause, mut collections: Vec<Traced>, output: &mut Output) {
-        let (Some(first), Some(last)) = (collections.first(), collections.last()) else { return };
+        let Some(last) = collections.last() else { return };
         let span = pause.span;
-        let heap = heap(first.used[0], last.used[1]).map(|heap| Heap {
-            growth: (self.left_over.replace((heap.after, span.end_ns()))).and_then(|(bytes, time_ns)| {
-                heap.before.checked_sub(bytes).zip(span.start_ns.checked_sub(time_ns))
-            }),
-            ..heap
-        });
+        // One that is given up has not measured the heap.
+        let heap =
+            heap(collections.iter().find_map(|traced| traced.used[0]), last.used[1]).map(|heap| Heap {
+                growth: (self.left_over.replace((heap.after, span.end_ns()))).and_then(|(bytes, time_ns)| {
+                    heap.before.checked_sub(bytes).zip(span.start_ns.checked_sub(time_ns))
+                }),
+                ..heap
+            });
         let Collection { kind, cause, .. } = last.collection.clone();
         output.push(Event::Pause(Pause { kind, cause, heap, ..pause }));
         let mut end_ns = span.end_ns();
