@@ -19,6 +19,9 @@ fn garbage(scratch: &Scratch, jdk: &Jdk, collector: &str) -> Vec<String> {
     let (choice, logging) =
         (format!("-XX:+Use{collector}GC"), safepoint_log::options(jdk, &scratch.path("log")));
     let mut options = vec!["-XX:+UnlockExperimentalVMOptions", &choice, "-Xmx192m", "-Xms192m"];
+    // JDK 11 writes a line of its log inside each stop, and leaves that out of its time. More workers make ZGC's
+    // stops long enough for this not to matter.
+    options.extend((jdk.release == 11 && collector == "Z").then_some("-XX:ParallelGCThreads=16"));
     options.extend(logging.iter().map(String::as_str));
     [scratch.java(jdk, "Garbage", &options), vec!["0.6".into()]].concat()
 }

@@ -14,7 +14,7 @@ fn garbage(python: &str, steps: &str, threaded: &str) -> Vec<String> {
 }
 
 fn check_collections(python: &str, threaded: &str) -> Report {
-    let (report, own) = one_round(&["--frequency", "300"], &garbage(python, "30000", threaded));
+    let (report, own) = one_round(&["--frequency", "1500"], &garbage(python, "30000", threaded));
     assert_eq!(report["target"]["runtime"], "python");
     assert_eq!(report.number("/gc/cycles"), own[0]);
     assert_eq!(report.number("/gc/pauses/count"), own[0]);

@@ -21,8 +21,9 @@ pub const OPERATION_REQUESTED: u8 = 9;
 pub const GC_REQUESTED: u8 = 10;
 pub const BUFFER_TAKEN: u8 = 11;
 pub const LARGE_ALLOCATION: u8 = 12;
+pub const YOUNG_ATTEMPTED: u8 = 13;
 /// Placed last, so that a stop which is seen to begin is seen whole.
-pub const STOP_BEGINS: u8 = 13;
+pub const STOP_BEGINS: u8 = 14;
 
 const NEEDED: [u8; 6] =
     [COLLECTION_ENDS, STOP_BEGINS, THREADS_STOPPED, OPERATION_RUNS, COLLECTION_STARTS, STOP_ENDS];
@@ -30,13 +31,14 @@ const NEEDED: [u8; 6] =
 const WAITS: u8 = u8::MAX;
 
 /// Mangled names up to their parameters, which differ between releases.
-const FUNCTIONS: [(&str, u8); 18] = [
+const FUNCTIONS: [(&str, u8); 19] = [
     ("_ZN14RuntimeService20record_safepoint_endE", STOP_ENDS),
     ("_ZN14RuntimeService29record_safepoint_synchronizedE", THREADS_STOPPED),
     ("_ZN14RuntimeService22record_safepoint_beginE", STOP_BEGINS),
     ("_ZN12VM_Operation8evaluateE", OPERATION_RUNS),
     ("_ZN8VMThread7executeE", OPERATION_REQUESTED),
     ("_ZN8GCTracer15report_gc_startE", COLLECTION_STARTS),
+    ("_ZN16DefNewGeneration7collectE", YOUNG_ATTEMPTED),
     ("_ZN8GCTracer13report_gc_endE", COLLECTION_ENDS),
     ("_ZNK8GCTracer22report_gc_heap_summaryE", HEAP_MEASURED),
     ("_ZNK18ZStatCriticalPhase12register_endE", STALL_ENDS),

@@ -7,10 +7,10 @@ use gcprobe_common::Hit;
 use super::{
     hooks::{
         COLLECTION_ENDS, COLLECTION_STARTS, GC_REQUESTED, HEAP_MEASURED, OPERATION_REQUESTED, OPERATION_RUNS,
-        STOP_BEGINS, STOP_ENDS, THREADS_STOPPED,
+        STOP_BEGINS, STOP_ENDS, THREADS_STOPPED, YOUNG_ATTEMPTED,
     },
     triggers::Triggers,
-    vocabulary::{self, CONCURRENT, MAJOR, Purpose},
+    vocabulary::{self, CONCURRENT, MAJOR, Purpose, YOUNG},
 };
 use crate::{
     event::{Collection, Event, Heap, Interval, Name, Pause, Span},
@@ -39,9 +39,11 @@ struct Stop {
     stopping_ns: Option<u64>,
     operations: Vec<Name>,
     collections: Vec<Traced>,
+    has_attempted_young: bool,
 }
 
 /// A collection in progress.
+#[derive(Default)]
 struct Traced {
     /// The class of its tracer, and the kind which that gave it.
     tracer: u64,
@@ -101,6 +103,7 @@ impl Pauses {
                     self.triggers.runs(second);
                 }
             }
+            (YOUNG_ATTEMPTED, Some(stop)) => stop.has_attempted_young = true,
             (COLLECTION_STARTS, _) => self.start_collection(&hit, &class, output),
             (HEAP_MEASURED, stop) => {
                 let all =
@@ -177,7 +180,14 @@ impl Pauses {
         self.running.push(traced);
     }
 
-    fn end_stop(&mut self, stop: Stop, end: &Hit, output: &mut Output) {
+    fn end_stop(&mut self, mut stop: Stop, end: &Hit, output: &mut Output) {
+        // From JDK 21, Serial counts a young collection that it gives up without having begun to trace it.
+        if let Some(full) =
+            stop.collections.first().filter(|first| stop.has_attempted_young && first.first_kind != YOUNG)
+        {
+            let collection = Collection { kind: YOUNG.into(), ..full.collection.clone() };
+            stop.collections.insert(0, Traced { collection, ..Traced::default() });
+        }
         let seen_ns = end.time_ns.saturating_sub(stop.began_ns);
         let duration_ns = match stop.stopping_ns {
             Some(stopping_ns) if self.jvm.passes_timings() => {

@@ -3,6 +3,7 @@
 use crate::event::{Frame, Name};
 
 pub const CONCURRENT: &str = "concurrent";
+pub const YOUNG: &str = "young";
 pub const MAJOR: &str = "major";
 pub const SYSTEM_GC: &str = "System.gc()";
 pub const ALLOCATION_STALL: &str = "allocation stall";
@@ -20,15 +21,15 @@ pub struct Tracer {
 
 pub fn tracer(class: &str) -> Tracer {
     let (collector, kind, concurrent) = match class {
-        "DefNewTracer" => (Some("Serial"), "young", false),
+        "DefNewTracer" => (Some("Serial"), YOUNG, false),
         // Also used by CMS, and by JDK 8's G1.
         "SerialOldTracer" => (None, "full", false),
-        "ParallelScavengeTracer" => (Some("Parallel"), "young", false),
+        "ParallelScavengeTracer" => (Some("Parallel"), YOUNG, false),
         "ParallelOldTracer" => (Some("Parallel"), "full", false),
-        "G1NewTracer" => (Some("G1"), "young", false),
+        "G1NewTracer" => (Some("G1"), YOUNG, false),
         "G1FullGCTracer" => (Some("G1"), "full", false),
         "G1OldTracer" => (Some("G1"), CONCURRENT, true),
-        "ParNewTracer" => (Some("CMS"), "young", false),
+        "ParNewTracer" => (Some("CMS"), YOUNG, false),
         "CMSTracer" => (Some("CMS"), CONCURRENT, true),
         "ZTracer" | "XTracer" => (Some("ZGC"), CONCURRENT, true),
         "ZMinorTracer" => (Some("ZGC"), "minor", true),
