@@ -33,11 +33,13 @@ fn measure(program: &[String], pauses_an_item: f64) {
     // A twin has half of a CPU, so it must collect twice as often in its own time.
     let steps =
         1e5 * (1e9 * pauses_an_item / (2.0 * PAUSES_A_SECOND) - bare_ns).max(0.0) / (busy_ns - bare_ns);
-    for (case, steps, trials) in [("paced", steps, 4), ("GC-bound", 0.0, 2)] {
+    for (case, steps, pairs) in [("paced", steps, 3), ("GC-bound", 0.0, 1)] {
         let mut twins = twins(ROUND_SECONDS, steps);
         twins.warm_up();
-        let [rate, cost, claimed, own_cpu] = repeat(trials, || {
-            let Trial { cost, own_cpu, report, .. } = twins.trial(&[]);
+        let [rate, cost, claimed, own_cpu] = repeat(pairs, || {
+            // Two interpreters can differ by a tenth for life, which cancels over a turn of each.
+            let [Trial { cost, own_cpu, report, .. }, other] = [(); 2].map(|()| twins.trial(&[]));
+            let cost = (cost + other.cost) / 2.0;
             let rate = 1e9 * report.number("/gc/pauses/count") / report.number("/duration_ns");
             [rate, cost, 100.0 * report.number("/probe/cost"), own_cpu]
         });

@@ -29,7 +29,8 @@ fn collecting(ocaml: &Ocaml) {
         let mut twins = Twins::new(&words((0..2).fold(FIRST_HEAP_WORDS, corrected), "5"));
         let [cost, estimate, minors] = repeat(4, || {
             let trial = twins.trial(&[]);
-            let minors = trial.report.row("/gc/kinds", "minor").number("/count") / 2.0;
+            let minors = 1e9 * trial.report.row("/gc/kinds", "minor").number("/count")
+                / trial.report.number("/duration_ns");
             [trial.cost, 100.0 * trial.report.number("/probe/cost"), minors]
         });
         show(&format!("OCaml {}, minor collections a second", ocaml.version()), minors);
