@@ -75,7 +75,7 @@ fn buffers_too_many_for_the_budget_are_sampled_and_weighed() {
     let (report, bytes) = allocate(
         &Jdk::system(),
         &["-XX:+UseSerialGC", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"],
-        ["30000", "0"],
+        ["120000", "0"],
     );
     assert!(report.has_note("windows of time"));
     assert_split(&report, "small buffers");

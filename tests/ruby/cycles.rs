@@ -21,10 +21,10 @@ fn check_counts(ruby: Ruby) {
         .iter()
         .sum();
     assert!(phases <= report.number("/gc/pauses/sum_ns"));
-    // Ruby counts CPU time, and pauses also hold any wait for a CPU.
+    // Ruby counts CPU time from a little before each pause to a little after; pauses hold any wait for a CPU.
     let ratio = report.number("/gc/pauses/sum_ns") / 1e6 / cpu_ms;
     println!("{ruby:?}: pauses are {ratio:.3} of its own time");
-    assert!((0.9..2.5).contains(&ratio), "{ruby:?}: {ratio}");
+    assert!((0.75..2.5).contains(&ratio), "{ruby:?}: {ratio}");
     assert_eq!(workload.finish().status, 0);
 }
 
