@@ -3,11 +3,12 @@
 use std::{
     fs::{self, File},
     net::{TcpListener, TcpStream},
-    os::unix::fs::symlink,
+    os::unix::{fs::symlink, process::CommandExt},
     process::Command,
 };
 
-use gcprobe_tests::{Daemon, Report, Running, Scratch, ask, eventually, unpacked};
+use gcprobe_tests::{Daemon, NOBODY, Report, Running, Scratch, ask, eventually, gcprobe, unpacked};
+use nix::unistd::setfsuid;
 use serde_json::{Value, json};
 
 use crate::{counted, garbage, run_watched};
@@ -80,6 +81,25 @@ fn only_reads_from_its_own_origin_are_answered() {
     }
     daemon.reload("pages = 'nobody'", "reloaded");
     assert_eq!([daemon.get("/").status, daemon.get("/metrics").status], [403, 200]);
+}
+
+#[test]
+fn runs_are_shown_only_to_those_who_may_read_their_files() {
+    let statuses_for_nobody = |daemon: &Daemon| {
+        // A socket belongs to the user that its thread acted as when it was made.
+        let root = setfsuid(NOBODY.into());
+        let statuses = ["/", "/metrics"].map(|path| daemon.get(path).status);
+        setfsuid(root);
+        statuses
+    };
+    let scratch = Scratch::default();
+    let mut daemon = Daemon::start(&scratch, "");
+    assert_eq!((daemon.get("/").status, statuses_for_nobody(&daemon)), (200, [403, 200]));
+    daemon.reload("pages = 'local'", "reloaded");
+    assert_eq!(statuses_for_nobody(&daemon), [200, 200]);
+    for command in [gcprobe().gid(NOBODY), gcprobe().env("SUDO_UID", NOBODY.to_string())] {
+        assert_eq!(statuses_for_nobody(&Daemon::start_with(command, &Scratch::default(), "")), [200, 200]);
+    }
 }
 
 fn tool(name: &str) -> Command {

@@ -2,10 +2,8 @@
 
 use std::{fs, os::unix::fs::MetadataExt};
 
-use gcprobe_tests::{Gcprobe, Report, Running, Scratch, code_of, eventually, gcprobe};
+use gcprobe_tests::{Gcprobe, NOBODY, Report, Running, Scratch, code_of, eventually, gcprobe};
 use nix::sys::signal::Signal;
-
-const NOBODY: u32 = 65534;
 
 #[test]
 fn the_first_call_is_seen_through_scripts_and_exec() {

@@ -23,3 +23,6 @@ pub use ocaml::{OTHER_OCAMLS, Ocaml};
 pub use process::{Ended, Running, code_of, eventually};
 pub use recorded::Recorded;
 pub use rubies::{OTHER_RUBIES, Ruby};
+
+/// The id of that user, and of its group.
+pub const NOBODY: u32 = 65534;

@@ -65,12 +65,17 @@ impl Invoker {
             .or(account.as_ref().map(|user| user.gid.into()))
             .context("SUDO_UID is set but SUDO_GID is not; set both or neither")?;
         let groups = match &account {
-            Some(user) => unistd::getgrouplist(&CString::new(user.name.as_str())?, gid.into())?,
-            None => vec![gid.into()],
+            Some(user) => groups_of(user, gid)?,
+            None => vec![gid],
         };
-        let groups = groups.into_iter().map(Into::into).collect();
         Ok(Some(Self { credentials: Credentials { uid, gid, groups }, account }))
     }
+}
+
+/// With `gid` as the first.
+pub fn groups_of(user: &User, gid: u32) -> Result<Vec<u32>> {
+    let groups = unistd::getgrouplist(&CString::new(user.name.as_str())?, gid.into())?;
+    Ok(groups.into_iter().map(Into::into).collect())
 }
 
 fn id_from(variable: &str) -> Result<Option<u32>> {

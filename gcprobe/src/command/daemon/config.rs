@@ -16,7 +16,10 @@ use hyper::http::uri::Authority;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::watch::{Watch, WrittenWatch};
+use super::{
+    audience::Audience,
+    watch::{Watch, WrittenWatch},
+};
 use crate::{
     command::options::{DEFAULT_BUDGET, parse_budget, parse_duration},
     session::{Section, Settings},
@@ -43,16 +46,6 @@ pub struct Fixed {
     pub state_dir: PathBuf,
     budget: f64,
     collect: Vec<Section>,
-}
-
-/// Who may see the pages of targets and runs.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Audience {
-    Nobody,
-    #[default]
-    Local,
-    Anyone,
 }
 
 pub type Text = Spanned<String>;

@@ -30,7 +30,7 @@ use tokio::{
 
 use super::{
     Shared,
-    config::Audience,
+    audience::Ends,
     locked, pages,
     store::{RECORDING, REPORT, RunId},
 };
@@ -87,14 +87,17 @@ pub fn start(listener: std::net::TcpListener, shared: Arc<Shared>) -> Result<()>
 async fn accept(listener: TcpListener, server: Arc<Server>) {
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, peer)) = listener.accept().await else {
+        let accepted = listener.accept().await;
+        let Ok((ends, stream)) =
+            accepted.and_then(|(stream, client)| Ok((Ends { client, server: stream.local_addr()? }, stream)))
+        else {
             // Such as for want of descriptors.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
         let server = server.clone();
         tokio::spawn(async move {
-            let service = service_fn(|request| server.respond(request, peer.ip()));
+            let service = service_fn(|request| server.respond(request, ends));
             let mut protocol = http1::Builder::new();
             protocol
                 .timer(TokioTimer::new())
@@ -112,11 +115,11 @@ impl Server {
     async fn respond(
         &self,
         request: Request<Incoming>,
-        peer: IpAddr,
+        ends: Ends,
     ) -> Result<hyper::Response<Full<Bytes>>, Infallible> {
         let answer = match self.refusal(&request) {
             Some(refusal) => Ok(refusal),
-            None => self.answer(&request, peer).await,
+            None => self.answer(&request, ends).await,
         };
         let Answer(status, kind, body) =
             answer.unwrap_or_else(|error| plain(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}")));
@@ -160,12 +163,7 @@ impl Server {
                 .any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    async fn answer(&self, request: &Request<Incoming>, peer: IpAddr) -> Result<Answer> {
-        let shows_pages = match self.shared.config().pages {
-            Audience::Nobody => false,
-            Audience::Local => peer.to_canonical().is_loopback(),
-            Audience::Anyone => true,
-        };
+    async fn answer(&self, request: &Request<Incoming>, ends: Ends) -> Result<Answer> {
         match request.uri().path() {
             "/metrics" => {
                 Ok(Answer(StatusCode::OK, prometheus::TEXT_FORMAT, self.shared.metrics.text()?.into()))
@@ -174,20 +172,23 @@ impl Server {
                 Ok(plain(StatusCode::OK, "ok"))
             }
             "/health" => Ok(plain(StatusCode::SERVICE_UNAVAILABLE, "The daemon is stuck; restart it.")),
-            _ if !shows_pages => Ok(plain(
-                StatusCode::FORBIDDEN,
-                "Runs are not shown to you; see `pages` in gcprobe's configuration.",
-            )),
+
             _ => {
                 let turn = self.rendering.clone().acquire_owned().await?;
                 let (shared, uri) = (self.shared.clone(), request.uri().clone());
-                spawn_blocking(move || (page(&shared, &uri), turn).0).await?
+                spawn_blocking(move || (page(&shared, &uri, ends), turn).0).await?
             }
         }
     }
 }
 
-fn page(shared: &Shared, uri: &hyper::Uri) -> Result<Answer> {
+fn page(shared: &Shared, uri: &hyper::Uri, ends: Ends) -> Result<Answer> {
+    if !shared.config().pages.includes(ends) {
+        return Ok(plain(
+            StatusCode::FORBIDDEN,
+            "Runs are not shown to you; join the daemon's group, or see `pages` in gcprobe's configuration.",
+        ));
+    }
     if uri.path() == "/" {
         let before = uri.query().and_then(|query| RunId::parse(query.strip_prefix("before=")?));
         return Ok(Answer(StatusCode::OK, HTML, pages::index(shared, before.as_ref()).into_string().into()));

@@ -1,5 +1,6 @@
 //! `gcprobe daemon`: watches the selected processes, keeps their runs, and serves them and the metrics.
 
+mod audience;
 mod config;
 mod finder;
 mod http;
