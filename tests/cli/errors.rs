@@ -38,6 +38,16 @@ fn kernel_too_old() {
 }
 
 #[test]
+fn trace_says_at_once_that_a_process_has_no_collector() {
+    let sleeper = Running::ready(&["sh", "-c", "echo ready; read line"]);
+    let mut trace = Running::spawn(gcprobe().args(["trace", "--pid", &sleeper.pid().to_string()]));
+    trace.await_error_line("gcprobe: it has no garbage collector");
+    sleeper.finish();
+    let ended = trace.finish();
+    assert!(ended.status == 1 && ended.errors.contains("leave out `trace`"), "{}", ended.errors);
+}
+
+#[test]
 fn wrong_usage_is_status_two() {
     for (arguments, word) in [
         (&[][..], "Usage"),

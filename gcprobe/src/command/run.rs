@@ -23,6 +23,7 @@ use super::{
     start_when::StartWhen,
 };
 use crate::{
+    event::{Identity, RuntimeIdentity},
     probe::requirements,
     profile::{Listener, Probe, Report},
     session::{Family, Session, Settings},
@@ -35,6 +36,9 @@ const FILE_POLL: Duration = Duration::from_millis(10);
 
 /// Where a verb's results go, opened before the command is started.
 pub trait Destination: Sized {
+    /// Whether it has nothing to show of a program that has no garbage collector.
+    const NEEDS_COLLECTOR: bool = false;
+
     /// Whether standard output holds something that the command's own output would spoil.
     fn owns_stdout(&self) -> bool;
 
@@ -88,6 +92,7 @@ pub fn run<To: Destination>(
         let run = Run {
             options,
             is_launched: launch.is_some(),
+            needs_collector: To::NEEDS_COLLECTOR,
             signals: blocked.listen()?,
             exit: readiness::of(root.exit_signal())?,
             family: Family::new(root.pid(), options.follow || launch.is_some()),
@@ -105,6 +110,7 @@ struct Run<'a> {
     options: &'a RunOptions,
     root: Process,
     is_launched: bool,
+    needs_collector: bool,
     signals: Signals,
     exit: Readiness,
     family: Family,
@@ -179,10 +185,7 @@ impl Run<'_> {
                 && let Some(identity) = self.family.root_identity(session)
             {
                 if self.measured.is_zero() {
-                    // A command has not loaded its runtime yet.
-                    let runtime = format!(" ({})", view::describe_runtime(&identity.runtime));
-                    let runtime = if self.is_launched { "" } else { &runtime };
-                    say(&format!("attached to {}{runtime}, pid {}", identity.command, identity.pid));
+                    self.tell_of(&identity);
                 }
                 self.since = Some(Instant::now());
             }
@@ -206,6 +209,17 @@ impl Run<'_> {
                 _ = ticks.tick() => if !self.tick(session)? { return Ok(()) },
                 () = sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
             }
+        }
+    }
+
+    fn tell_of(&self, Identity { command, pid, runtime }: &Identity) {
+        // A command has not loaded its runtime yet.
+        if self.is_launched {
+            return say(&format!("attached to {command}, pid {pid}"));
+        }
+        say(&format!("attached to {command} ({}), pid {pid}", view::describe_runtime(runtime)));
+        if self.needs_collector && !self.options.follow && *runtime == RuntimeIdentity::native() {
+            say("it has no garbage collector that gcprobe knows; waiting for it to load one");
         }
     }
 

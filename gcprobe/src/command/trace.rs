@@ -40,6 +40,8 @@ pub fn run(options: &TraceOptions) -> Result<u8> {
 }
 
 impl Destination for Trace<'_> {
+    const NEEDS_COLLECTOR: bool = true;
+
     fn owns_stdout(&self) -> bool {
         self.options.format != TraceFormat::Text && self.options.run.output.is_none()
     }
