@@ -2,12 +2,16 @@
 # Runs as root in the guest of `cargo xtask guest tests`. The tests see the host's files, and their writes stay here.
 set -euo pipefail
 
-mkdir -p /host /layer/changes /layer/work /merged
+mkdir -p /host /layer/changes /layer/work /merged /checkout
 mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 host /host
 mount -t overlay -o lowerdir=/host,upperdir=/layer/changes,workdir=/layer/work overlay /merged
 for directory in proc sys dev; do mount --rbind "/$directory" "/merged/$directory"; done
+# The checkout may lie in a directory that is about to be covered.
+checkout=/merged$(</mnt/checkout)
+mount --bind --make-private "$checkout" /checkout
 for directory in run var/tmp; do mount --bind "$(mktemp -d -p /layer)" "/merged/$directory"; done
 chmod 1777 /merged/var/tmp
+mount --bind --mkdir /checkout "$checkout"
 export HOME=/root GCPROBE_DEV_CACHE=$(</mnt/cache)
 failed=0
 

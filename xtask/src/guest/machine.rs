@@ -63,15 +63,15 @@ pub fn boot(script: &str, payload: &Scratch) -> Result<()> {
 
 /// Of this machine's release, whose C library the packages are built against.
 fn make_system(home: &Path) -> Result<()> {
-    let (tree, image) = (home.join("root"), home.join("system.img"));
-    if home.join("vmlinuz").exists() {
+    let (tree, image, contents) = (home.join("root"), home.join("system.img"), home.join("packages"));
+    if fs::read_to_string(&contents).is_ok_and(|packages| packages == GUEST_PACKAGES) {
         return Ok(());
     }
     let description = fs::read_to_string("/etc/os-release")?;
     let release = description.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
     let release =
         release.filter(|_| description.contains("\nID=debian")).context("this task needs Debian")?;
-    as_root()?.args(["rm", "-rf", "--one-file-system"]).arg(&tree).run()?;
+    as_root()?.args(["rm", "-rf", "--one-file-system"]).args([&tree, &contents]).run()?;
     as_root()?
         .args(["mmdebstrap", "--variant=essential", "--include", GUEST_PACKAGES, release])
         .arg(&tree)
@@ -80,7 +80,8 @@ fn make_system(home: &Path) -> Result<()> {
     for name in ["initrd.img", "vmlinuz"] {
         as_root()?.args(["install", "--mode=644"]).args([tree.join(name), home.join(name)]).run()?;
     }
-    as_root()?.args(["rm", "-rf", "--one-file-system"]).arg(tree).run()
+    as_root()?.args(["rm", "-rf", "--one-file-system"]).arg(tree).run()?;
+    Ok(fs::write(contents, GUEST_PACKAGES)?)
 }
 
 fn make_disk(mut env: Command, contents: &Path, image: &Path, size: &str) -> Result<()> {

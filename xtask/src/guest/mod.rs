@@ -11,7 +11,7 @@ use crate::{
     commands::Run,
     package::package,
     runtimes,
-    workspace::{build_gcprobe, cargo, executables_built_by},
+    workspace::{build_gcprobe, cargo, executables_built_by, root},
 };
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -38,7 +38,8 @@ pub fn check(trial: Trial) -> Result<()> {
             let suites = executables_built_by(cargo().args(["test", "--release", "--locked", "--no-run"]))?;
             let lines: String = suites.iter().map(|path| format!("{}\n", path.display())).collect();
             fs::write(payload.path("suites"), lines)?;
-            fs::write(payload.path("cache"), cache_directory().display().to_string())?;
+            fs::write(payload.path("checkout"), root().display().to_string())?;
+fs::write(payload.path("cache"), cache_directory().display().to_string())?;
             machine::boot("tests.sh", &payload)
         }
     }
