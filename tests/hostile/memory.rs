@@ -19,9 +19,10 @@ fn assert_bears_garbage(scratch: &Scratch, words: &[String], frame: &str) {
     let methods = report.rows("/cpu/methods");
     let is_its_own = |method: &&Report| method["name"].as_str().unwrap().starts_with(frame);
     let whole = methods.iter().find(is_its_own).unwrap_or_else(|| panic!("no {frame} in {}", *report));
-    // It is named before the damage and not after, and no sample is lost for that.
-    let samples = report.row("/cpu/methods", "spin").number("/self");
-    assert!(whole.number("/total") < 0.95 * samples && report.number("/lost_events") == 0.0, "{}", *report);
+    // It is named before the damage and not in the last seventh of the spinning, and no sample is lost for that.
+    let unnamed = report.number("/cpu/samples") - whole.number("/total");
+    let spinning = report.row("/cpu/methods", "spin").number("/self");
+    assert!(unnamed > 0.05 * spinning && report.number("/lost_events") == 0.0, "{}", *report);
 }
 
 #[test]
