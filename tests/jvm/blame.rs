@@ -1,13 +1,6 @@
 //! Allocation sites, triggers, and the thread that holds a safepoint up.
 
-use std::fs;
-
-use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe, source};
-
-fn line_of(class: &str, comment: &str) -> usize {
-    let text = fs::read_to_string(source(&format!("jvm/{class}.java"))).unwrap();
-    text.lines().position(|line| line.ends_with(comment)).unwrap() + 1
-}
+use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::line_of, gcprobe, source};
 
 /// With the bytes that the JVM says were allocated.
 fn allocate(jdk: &Jdk, options: &[&str], arguments: [&str; 2]) -> (Report, f64) {
@@ -46,7 +39,8 @@ fn check_sites(jdk: &Jdk, collector: &str) {
     );
     let site = report.row("/allocations/sites", "Allocate.most");
     assert!(
-        site["lines"][0]["line"] == line_of("Allocate", "// most") && site["caller"] == "Allocate.main",
+        site["lines"][0]["line"] == line_of("jvm/Allocate.java", "// most")
+            && site["caller"] == "Allocate.main",
         "{case}"
     );
     assert_eq!(site["stacks"][0]["frames"][1]["name"], "Allocate.main");
@@ -135,7 +129,7 @@ fn the_opening_sentences_name_the_worst_pause_and_its_code() {
     let sentence = text.lines().find(|line| line.starts_with("The longest stop was")).expect(&text);
     let trigger = format!(
         "full (System.gc()), set off by Holdup.tidyUp (Holdup.java:{})",
-        line_of("Holdup", "// explicit")
+        line_of("jvm/Holdup.java", "// explicit")
     );
     assert!(
         sentence.contains(&trigger) && sentence.contains("thread spinner to leave Holdup.spin"),

@@ -16,20 +16,20 @@ fn assert_later_calls_are_timed(report: &Report) {
     assert!(report.calls("calloc") >= CALLS && calloc["timed"] == calloc["count"], "{}", *calloc);
 }
 
-#[test]
-fn an_exception_may_pass_through_an_allocator() {
-    let report = leaving("throw");
+fn assert_counted_but_not_timed(report: &Report) {
     assert_eq!(report.calls("malloc"), CALLS);
     assert_eq!(report.operation("malloc")["timed"], 0);
-    assert_later_calls_are_timed(&report);
+    assert_later_calls_are_timed(report);
+}
+
+#[test]
+fn an_exception_may_pass_through_an_allocator() {
+    assert_counted_but_not_timed(&leaving("throw"));
 }
 
 #[test]
 fn longjmp_may_leave_an_allocator() {
-    let report = leaving("longjmp");
-    assert_eq!(report.calls("malloc"), CALLS);
-    assert_eq!(report.operation("malloc")["timed"], 0);
-    assert_later_calls_are_timed(&report);
+    assert_counted_but_not_timed(&leaving("longjmp"));
 }
 
 #[test]

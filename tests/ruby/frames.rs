@@ -1,15 +1,10 @@
-use std::fs;
-
-use gcprobe_tests::{Gcprobe, Report, Ruby, Running, source};
+use gcprobe_tests::{Gcprobe, Report, Ruby, Running, checks::line_of, source};
 
 use crate::{objects, other_rubies};
 
 fn assert_line(row: &Report, comment: &str) {
-    let path = source("ruby/blame.rb");
-    let index =
-        fs::read_to_string(&path).unwrap().lines().position(|line| line.ends_with(&format!("# {comment}")));
-    assert_eq!(row["lines"][0]["file"], path.to_str().unwrap(), "{}", **row);
-    assert_eq!(row["lines"][0]["line"], index.unwrap() + 1, "{}", **row);
+    assert_eq!(row["lines"][0]["file"], source("ruby/blame.rb").to_str().unwrap(), "{}", **row);
+    assert_eq!(row["lines"][0]["line"], line_of("ruby/blame.rb", &format!("# {comment}")), "{}", **row);
 }
 
 fn check_frames(ruby: &Ruby, options: &[&str]) {

@@ -1,14 +1,15 @@
 //! `--start-when FILE%TEXT`.
 
 use std::{
-    fs::OpenOptions,
     io,
-    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, MetadataExt},
     path::PathBuf,
     str::FromStr,
 };
 
 use anyhow::{Context, Result, ensure};
+
+use crate::target::open_at_once;
 
 const CHUNK: usize = 1 << 16;
 
@@ -38,7 +39,7 @@ impl StartWhen {
     }
 
     fn search(&mut self) -> Result<bool> {
-        let file = match OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(&self.file) {
+        let file = match open_at_once(&self.file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
             file => file?,
         };

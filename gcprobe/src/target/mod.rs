@@ -14,5 +14,5 @@ pub mod tracer;
 
 pub use clock::monotonic_ns;
 pub use counter_x86_64::read_counter;
-pub use process::{Mapping, Process};
+pub use process::{Mapping, Process, open_at_once};
 pub use temp_dir::{Entry, TempDir};

@@ -189,8 +189,8 @@ impl Process {
     }
 }
 
-/// The owner's lease on a file would otherwise hold the opening up for most of a minute.
-pub(super) fn open_at_once(path: &Path) -> io::Result<File> {
+/// A FIFO, or the owner's lease on a file, would otherwise hold the opening up.
+pub fn open_at_once(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 

@@ -103,6 +103,5 @@ fn exits(code: &Code) -> Vec<Spot> {
         .array_windows()
         .filter(|[check, next]| checks_guard(check) && next.is_jcc_short_or_near());
     let guards: Vec<Spot> = checks.map(|[_, branch]| Spot::of(branch)).collect();
-    let returns = instructions.iter().filter(|instruction| instruction.mnemonic() == Mnemonic::Ret);
-    if guards.is_empty() { returns.map(Spot::of).collect() } else { guards }
+    if guards.is_empty() { code.returns().collect() } else { guards }
 }
