@@ -30,6 +30,8 @@ pub struct Hit {
     pub window: u32,
     /// For a rationed hook: how many hits this one stands for, in [`StackRule::PARTS`].
     pub scale: u64,
+    /// What it has cost the thread, if its hook is rationed.
+    pub cost_ns: u64,
     pub values: [u64; VALUES],
 }
 

@@ -4,7 +4,7 @@ use aya_ebpf::{
     macros::{perf_event, uprobe},
     programs::{PerfEventContext, ProbeContext},
 };
-use gcprobe_common::{HOLD_SIGNAL, Header, Hit, Meter, Plan, Sample, Site};
+use gcprobe_common::{HOLD_SIGNAL, Header, Hit, Meter, Plan, Sample, Site, StackRule};
 
 use crate::{
     kernel,
@@ -12,6 +12,9 @@ use crate::{
     reads,
     stacks::{self, Occasion},
 };
+
+const RARE_WINDOWS: u64 = 1000;
+const HITS_PER_STACK: u64 = 4;
 
 #[uprobe]
 pub fn hook_hit(context: ProbeContext) -> u32 {
@@ -30,7 +33,7 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
     let meter = METERS.get(site.slot.into())?;
     let control = CONTROL.get(0)?;
     tell(time_ns, site, meter);
-    let cost_ns = u64::from(site.price_ns) + kernel::work_since(time_ns);
+    let cost_ns = cost_since(time_ns, site);
     if site.has(Site::RATIONED) {
         kernel::add(&meter.rationed_spent_ns, cost_ns);
         maps::pay(&control.ration_credit, cost_ns, &maps::RATION_ALARMS);
@@ -39,6 +42,11 @@ fn observe(time_ns: u64, site: Site) -> Option<()> {
         kernel::add(&meter.other_spent_ns, cost_ns);
     }
     None
+}
+
+#[inline(always)]
+fn cost_since(time_ns: u64, site: Site) -> u64 {
+    u64::from(site.price_ns) + kernel::work_since(time_ns)
 }
 
 #[inline(always)]
@@ -67,6 +75,7 @@ fn tell(time_ns: u64, site: Site, meter: &Meter) -> Option<()> {
         thread: kernel::visible_thread(),
         window,
         scale,
+        cost_ns: 0,
         values: Default::default(),
     };
     reads::values(plan, &mut hit.values);
@@ -74,6 +83,9 @@ fn tell(time_ns: u64, site: Site, meter: &Meter) -> Option<()> {
     // Without its blocks a hit is still worth having; user space sees that they are missing.
     if !reads::copy_blocks(plan, time_ns) {
         kernel::add(&meter.lost_samples, 1);
+    }
+    if scale != 0 {
+        hit.cost_ns = cost_since(time_ns, site);
     }
     let flags =
         if site.has(Site::URGENT) { Some(maps::WAKE) } else { maps::admit(size_of::<Hit>(), scale == 0) };
@@ -92,7 +104,15 @@ fn copy_stack(meter: &Meter, plan: &mut Plan, hit: &Hit) {
     if hit.values[0] & rule.mask != rule.bits || rule.on_change != 0 && previous & rule.mask == rule.bits {
         return;
     }
-    let weight = stacks::thin(meter, rule.pool, reads::follow(&rule.weight));
+    // A hit in a window is chosen by all that it stands for, or the windows would bring too few stacks.
+    let times = (hit.scale / StackRule::PARTS).max(1);
+    // A stack costs as much as several hits, and a rare window needs those too.
+    let one_in = if times > RARE_WINDOWS { HITS_PER_STACK } else { 1 };
+    if !kernel::random().is_multiple_of(one_in) {
+        return;
+    }
+    let weight =
+        stacks::thin(meter, rule.pool, reads::follow(&rule.weight).min(1 << 32) * times * one_in) / times;
     if weight != 0 {
         let Header { id, slot, .. } = hit.header;
         stacks::copy(&Occasion { kind: Sample::OF_HIT, id, slot, time_ns: hit.time_ns, weight });

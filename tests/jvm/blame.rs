@@ -3,11 +3,11 @@
 use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::line_of, gcprobe, source};
 
 /// With the bytes that the JVM says were allocated.
-fn allocate(jdk: &Jdk, options: &[&str], arguments: [&str; 2]) -> (Report, f64) {
+fn allocate(jdk: &Jdk, class: &str, options: &[&str], arguments: &[&str]) -> (Report, f64) {
     let scratch = Scratch::default();
     let java =
-        scratch.java(jdk, "Allocate", &[&["-XX:+UnlockExperimentalVMOptions", "-Xmx128m"], options].concat());
-    let mut jvm = Running::ready(&[java, arguments.map(String::from).into()].concat());
+        scratch.java(jdk, class, &[&["-XX:+UnlockExperimentalVMOptions", "-Xmx128m"], options].concat());
+    let mut jvm = Running::ready(&[java, arguments.iter().map(|&word| word.into()).collect()].concat());
     let probe = Gcprobe::attach(jvm.pid(), &[]);
     let bytes = jvm.round()[0];
     (probe.interrupt(), bytes)
@@ -30,7 +30,7 @@ fn assert_split(report: &Report, case: &str) {
 
 fn check_sites(jdk: &Jdk, collector: &str) {
     let case = format!("JDK {} {collector}", jdk.release);
-    let (report, bytes) = allocate(jdk, &[collector], ["3000", "4"]);
+    let (report, bytes) = allocate(jdk, "Allocate", &[collector], &["3000", "4"]);
     assert_split(&report, &case);
     assert!(
         (report.number("/allocations/bytes") / bytes - 1.0).abs() < 0.1,
@@ -64,22 +64,30 @@ fn finds_it_on_other_versions() {
     OTHER_JDKS.into_iter().for_each(|release| check_sites(&Jdk::other(release), "-XX:+UseParallelGC"));
 }
 
+/// In buffers that are too many for the budget.
+fn allocate_in_windows(jdk: &Jdk, class: &str, arguments: &[&str]) -> Report {
+    let (report, bytes) =
+        allocate(jdk, class, &["-XX:+UseSerialGC", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"], arguments);
+    let ratio = report.number("/allocations/bytes") / bytes;
+    assert!(report.has_note("windows of time") && (ratio - 1.0).abs() < 0.02, "JDK {}: {ratio}", jdk.release);
+    report
+}
+
 #[test]
 fn buffers_too_many_for_the_budget_are_sampled_and_weighed() {
-    let (report, bytes) = allocate(
-        &Jdk::system(),
-        &["-XX:+UseSerialGC", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"],
-        ["120000", "0"],
-    );
-    assert!(report.has_note("windows of time"));
-    assert_split(&report, "small buffers");
-    let ratio = report.number("/allocations/bytes") / bytes;
-    assert!((0.7..1.3).contains(&ratio), "{ratio}");
+    assert_split(&allocate_in_windows(&Jdk::system(), "Allocate", &["120000", "0"]), "small buffers");
+}
+
+#[test]
+fn threads_that_live_between_windows_count_on_other_versions() {
+    for jdk in OTHER_JDKS.into_iter().map(Jdk::other).chain([Jdk::system()]) {
+        allocate_in_windows(&jdk, "Relay", &["3000"]);
+    }
 }
 
 #[test]
 fn each_collection_is_charged_to_the_stack_that_asked_for_it() {
-    let (report, _) = allocate(&Jdk::system(), &["-XX:+UseSerialGC", "-Xmn40m"], ["2000", "0"]);
+    let (report, _) = allocate(&Jdk::system(), "Allocate", &["-XX:+UseSerialGC", "-Xmn40m"], &["2000", "0"]);
     let count = |name| report.row("/gc/triggers", name).number("/count");
     assert_eq!(count("Allocate.most") + count("Allocate.rest"), report.number("/gc/cycles"));
     assert!(count("Allocate.most") > count("Allocate.rest"));

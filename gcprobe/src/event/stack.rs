@@ -20,6 +20,8 @@ pub enum Purpose {
     Cpu,
     /// Of a runtime's objects, in bytes.
     Allocation,
+    /// Further bytes for a stack that has been given as an `Allocation`.
+    MoreAllocation,
     /// In bytes.
     AllocatorCall,
     /// In collections; with the start of the pause that it led to.

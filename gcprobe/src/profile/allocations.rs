@@ -85,6 +85,9 @@ impl Objects {
             Event::Stack(StackSeen { purpose: Purpose::Allocation, stack, weight, .. }) => {
                 self.sites.add(stack, *weight)
             }
+            Event::Stack(StackSeen { purpose: Purpose::MoreAllocation, stack, weight, .. }) => {
+                self.sites.add_again(stack, *weight)
+            }
             _ => {}
         }
     }

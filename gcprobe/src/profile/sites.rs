@@ -45,6 +45,13 @@ impl Sites {
         self.weigh(node, weight);
     }
 
+    /// For a stack that has been counted as seen.
+    pub fn add_again(&mut self, stack: &Arc<Stack>, weight: f64) {
+        let stacks_seen = self.stacks_seen;
+        self.add(stack, weight);
+        self.stacks_seen = stacks_seen;
+    }
+
     /// In place of `add`, never beside it.
     pub fn add_whole(&mut self, stack: &Arc<Stack>, weight: f64) {
         let node = *self.nodes.get(stack, || self.tree.add(&stack.frames, stack.cut));

@@ -52,7 +52,7 @@ enums! {
     Moment { 0 Start, 1 EndMark, 2 EndSweep, 3 Enter, 4 Exit, 5 Newobj, 6 Freeobj }
     Reading { 0 Number(0 number), 1 Word(0 word) }
     Measure { 0 Cpu, 1 Gc, 2 Triggers, 3 AllocatorCalls, 4 Objects, 5 CallStacks, 6 NestedPhases }
-    Purpose { 0 Cpu, 1 Allocation, 2 AllocatorCall, 3 Trigger { 0 pause_ns } }
+    Purpose { 0 Cpu, 1 Allocation, 2 AllocatorCall, 3 Trigger { 0 pause_ns }, 4 MoreAllocation }
     Operation {
         0 Malloc, 1 Calloc, 2 Realloc, 3 Free, 4 PosixMemalign, 5 AlignedAlloc, 6 Memalign, 7 Valloc, 8 Pvalloc,
         9 New, 10 RegisterAddress, 11 UnregisterAddress,

@@ -44,6 +44,9 @@ pub trait Decoder {
 
     fn decode(&mut self, seen: Observation, output: &mut Output);
 
+    /// Its rationed hooks have been lifted at some time, or have lost a hit.
+    fn has_had_gaps(&mut self) {}
+
     /// Hits were lost, or there will be no more: gives what is known, and forgets what is half seen.
     fn flush(&mut self, output: &mut Output);
 }

@@ -39,7 +39,7 @@ pub fn check(trial: Trial) -> Result<()> {
             let lines: String = suites.iter().map(|path| format!("{}\n", path.display())).collect();
             fs::write(payload.path("suites"), lines)?;
             fs::write(payload.path("checkout"), root().display().to_string())?;
-fs::write(payload.path("cache"), cache_directory().display().to_string())?;
+            fs::write(payload.path("cache"), cache_directory().display().to_string())?;
             machine::boot("tests.sh", &payload)
         }
     }

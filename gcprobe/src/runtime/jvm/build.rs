@@ -42,6 +42,8 @@ pub struct HotSpot {
     pub exit_hook: Option<Hook>,
     /// The head of the list that names the routines in a blob of stubs.
     pub stub_list: Option<u64>,
+    /// The count of the bytes that threads which have ended allocated.
+    pub exited_bytes: Option<u64>,
 }
 
 /// The addresses of three `bool`s.
@@ -59,6 +61,9 @@ impl HotSpot {
         binary.for_each_symbol(Table::Full, |name, symbol| match (symbol.kind, name) {
             (SymbolKind::Data, b"_ZL15_init_completed") => jvm.attach_flags.started = Some(symbol.address),
             (SymbolKind::Data, b"_ZN12StubCodeDesc5_listE") => jvm.stub_list = Some(symbol.address),
+            (SymbolKind::Data, b"_ZN13ThreadService23_exited_allocated_bytesE") => {
+                jvm.exited_bytes = Some(symbol.address)
+            }
             (SymbolKind::Data, b"DisableAttachMechanism") => {
                 jvm.attach_flags.attach_disabled = Some(symbol.address)
             }

@@ -60,7 +60,7 @@ impl<'a> Garbage<'a> {
         let (thread, window, scale) = (random.u32(1..4), random.u32(..3), random.u64(..1 << 16));
         let header = Header { id, ..Header::default() };
         Observation {
-            hit: Hit { header, time_ns: monotonic_ns(), thread, window, scale, values },
+            hit: Hit { header, time_ns: monotonic_ns(), thread, window, scale, cost_ns: scale, values },
             copies: damaged(random, &copies),
             stack: (random.u8(..16) == 0).then(|| self.stack(random)),
         }

@@ -1,24 +1,75 @@
-//! Makes classes and sites of the hits of the allocation hooks.
+//! Makes classes and sites of the hits of the allocation hooks, and of the bytes that were allocated between them.
 
-use super::correction::Correction;
+use std::mem::take;
+
+use gcprobe_common::Hit;
+
+use super::census::Census;
 use crate::{
     event::Purpose,
-    runtime::{Lookup, Observation, Output},
+    runtime::{
+        Lookup, Observation, Output,
+        sharing::{Allocation, Class, Sharing},
+    },
+    target::monotonic_ns,
 };
 
-#[derive(Default)]
-pub struct Allocations(Correction);
+/// So long after its latest hit, a JVM is left alone until the next.
+const QUIET_NS: u64 = 2_000_000_000;
+
+pub struct Allocations {
+    /// Without it, the hits stand for the time around them.
+    pub census: Option<Census>,
+    pub has_had_gaps: bool,
+    missed: Sharing,
+    /// Counted and not seen. Below zero where buffers were left partly empty.
+    missed_bytes: f64,
+    latest_hit_ns: u64,
+}
 
 impl Allocations {
-    pub fn decode(&mut self, Observation { hit, stack, .. }: Observation, output: &mut Output) {
-        let times = self.0.times(&hit, hit.thread, hit.values[1], hit.values[2]);
-        let bytes = (hit.values[1] as f64 * times) as u64;
-        output.lookups.push(Lookup::Class {
-            address: hit.values[0],
-            bytes,
-            time_ns: hit.time_ns,
-            thread: hit.thread,
-        });
-        stack.into_iter().for_each(|stack| output.walk(stack, Purpose::Allocation, times));
+    pub fn new() -> Self {
+        Self {
+            census: None,
+            has_had_gaps: false,
+            missed: Sharing::of_gaps(),
+            missed_bytes: 0.0,
+            latest_hit_ns: 0,
+        }
+    }
+
+    pub fn decode(&mut self, seen: Observation, output: &mut Output) {
+        let hit @ Hit { time_ns, thread, values: [address, bytes, ..], .. } = seen.hit;
+        // The JVM may be gone by the next tick, and the names with it.
+        output.lookups.push(Lookup::Class { address, bytes, time_ns, thread });
+        seen.stack.iter().for_each(|stack| output.walk(stack.clone(), Purpose::Allocation, 1.0));
+        self.latest_hit_ns = time_ns;
+        self.missed_bytes += bytes as f64 * if self.census.is_some() { -1.0 } else { hit.stands_for() - 1.0 };
+        self.missed
+            .add(seen, Allocation { class: Class::At(address), bytes, asked_bytes: bytes, units: bytes });
+    }
+
+    pub fn tick(&mut self, output: &mut Output) {
+        let now_ns = monotonic_ns();
+        if self.census.as_ref().is_none_or(Census::is_due) {
+            if now_ns.saturating_sub(self.latest_hit_ns) < QUIET_NS {
+                self.count();
+            }
+            self.missed.tick(now_ns, output);
+        }
+    }
+
+    pub fn flush(&mut self, output: &mut Output) {
+        self.count();
+        self.missed.flush(monotonic_ns(), output);
+    }
+
+    fn count(&mut self) {
+        if self.has_had_gaps {
+            self.missed_bytes += self.census.as_mut().and_then(Census::new_bytes).unwrap_or(0) as f64;
+            if self.missed_bytes > 0.0 {
+                self.missed.count(take(&mut self.missed_bytes) as u64);
+            }
+        }
     }
 }

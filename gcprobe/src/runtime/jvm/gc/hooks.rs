@@ -131,13 +131,8 @@ fn plan(id: u8, parameters: &[u8]) -> (usize, Plan) {
         }
         BUFFER_TAKEN | LARGE_ALLOCATION => {
             let bytes = 1 + has("HeapWord");
-            let thread = bytes + 1 + usize::from(id == BUFFER_TAKEN);
-            let values = [
-                argument(0),
-                argument(bytes),
-                if has("Thread") == 1 { argument(thread) } else { Path::default() },
-            ];
-            (thread + 1, Plan::reading(values).with_stack(StackRule::allocation(argument(bytes))))
+            let plan = Plan::reading([argument(0), argument(bytes)]);
+            (bytes + 1, plan.with_stack(StackRule::allocation(argument(bytes))))
         }
         _ => (0, Plan::default()),
     }
@@ -152,14 +147,7 @@ impl Hooks {
         })
     }
 
-    /// `count_offset` is where a thread keeps the count of its bytes, which becomes the third value.
-    pub fn of_allocations(&self, count_offset: Option<u64>) -> impl Iterator<Item = (Hook, Plan)> {
-        self.all.iter().copied().filter(|(hook, _)| hook.flags & Site::RATIONED != 0).map(
-            move |(hook, mut plan)| {
-                plan.values[2] =
-                    count_offset.map_or(Path::default(), |offset| plan.values[2].word_at(offset));
-                (hook, plan)
-            },
-        )
+    pub fn of_allocations(&self) -> impl Iterator<Item = (Hook, Plan)> {
+        self.all.iter().copied().filter(|(hook, _)| hook.flags & Site::RATIONED != 0)
     }
 }

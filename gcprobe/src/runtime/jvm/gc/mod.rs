@@ -1,7 +1,7 @@
 //! HotSpot's pauses, collections and allocations.
 
 mod allocations;
-mod correction;
+mod census;
 mod counters;
 pub mod hooks;
 mod pauses;
@@ -15,6 +15,7 @@ use gcprobe_common::{Hit, Plan};
 
 use self::{
     allocations::Allocations,
+    census::Census,
     counters::CounterDecoder,
     hooks::{BUFFER_TAKEN, LARGE_ALLOCATION, PACING_BEGINS, PACING_ENDS, STALL_ENDS},
     pauses::Pauses,
@@ -34,7 +35,7 @@ pub fn decoder(jvm: Arc<HotSpot>, subject: Subject) -> Box<dyn Decoder> {
         jvm,
         subject,
         has_planned: false,
-        allocations: Allocations::default(),
+        allocations: Allocations::new(),
         pauses,
         paced_since: HashMap::new(),
     })
@@ -53,6 +54,7 @@ struct HookDecoder {
 
 impl Decoder for HookDecoder {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
+        self.allocations.tick(output);
         let Some(hooks) = &self.jvm.hooks else { return Vec::new() };
         let (wishes, mut planned) = (&mut self.subject.wishes, Vec::new());
         let is_first = !std::mem::replace(&mut self.has_planned, true);
@@ -70,11 +72,15 @@ impl Decoder for HookDecoder {
                 Ok(None) => planned
                     .extend(self.jvm.starting_hook.filter(|_| is_first).map(|hook| (hook, Plan::default()))),
                 structs => {
-                    let count_offset = structs
-                        .ok()
-                        .flatten()
-                        .and_then(|structs| structs.offset("Thread::_allocated_bytes").ok());
-                    let allocation_hooks: Vec<_> = hooks.of_allocations(count_offset).collect();
+                    self.allocations.census =
+                        structs.ok().flatten().zip(self.jvm.exited_bytes).and_then(|(structs, exited)| {
+                            Census::start(
+                                self.subject.process.clone(),
+                                &structs,
+                                exited.wrapping_add(self.subject.bias),
+                            )
+                        });
+                    let allocation_hooks: Vec<_> = hooks.of_allocations().collect();
                     output
                         .events
                         .extend(allocation_hooks.first().map(|_| Event::Measuring(Measure::Objects)));
@@ -115,8 +121,13 @@ impl Decoder for HookDecoder {
         }
     }
 
+    fn has_had_gaps(&mut self) {
+        self.allocations.has_had_gaps = true;
+    }
+
     fn flush(&mut self, output: &mut Output) {
         self.paced_since.clear();
+        self.allocations.flush(output);
         self.pauses.flush(output);
     }
 }

@@ -1,0 +1,194 @@
+//! Shares what a runtime has counted as allocated among the classes and stacks that were seen to allocate.
+//!
+//! Some allocate so often that their hooks are armed for very little of the time, and slow them down meanwhile.
+//! So the hooks tell only what is allocated and where, and the runtime's own count tells how much.
+//!
+//! Code is given no more than it could have allocated at the rate that it was seen at. The rest came in bursts between
+//! the windows, and goes to the fastest code of late, or else to none.
+
+mod seen;
+
+use std::{mem, sync::Arc};
+
+use self::seen::{Seen, rate, sum};
+use super::{Observation, Output};
+use crate::event::{Event, Purpose};
+
+/// Fewer hits than this say too little to stand for others.
+const FEWEST_HITS: u64 = 100;
+/// The count is read a moment after the hits, so it differs a little even if none was missed.
+const SLACK: f64 = 1.25;
+/// For how long after it was seen the fastest code is taken to come back.
+const MEMORY_NS: u64 = 10_000_000_000;
+const UNSEEN: &str = "[between windows]";
+
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub enum Class {
+    /// Of the runtime's record of it.
+    At(u64),
+    Named(&'static str),
+}
+
+/// What one hit saw.
+pub struct Allocation {
+    pub class: Class,
+    pub bytes: u64,
+    /// By which its stack was chosen.
+    pub asked_bytes: u64,
+    /// What it adds to the runtime's count.
+    pub units: u64,
+}
+
+#[derive(Default)]
+pub struct Sharing {
+    /// The least that a unit of the count stands for.
+    unit_bytes: u64,
+    /// Whether the count leaves out the hits themselves, which the caller hands on.
+    counts_gaps_only: bool,
+    /// Counted, and not yet shared out.
+    unexplained: f64,
+    explained_ns: u64,
+    /// Of the latest hit.
+    window: Option<u32>,
+    fresh: Seen,
+    last: Arc<Seen>,
+    fastest: Arc<Seen>,
+}
+
+impl Sharing {
+    pub fn new(unit_bytes: u64) -> Self {
+        Self { unit_bytes, ..Self::default() }
+    }
+
+    /// For a count of the bytes that no hit saw.
+    pub fn of_gaps() -> Self {
+        Self { counts_gaps_only: true, ..Self::new(1) }
+    }
+
+    pub fn add(&mut self, seen: Observation, allocation: Allocation) {
+        let follows_gap =
+            self.window.replace(seen.hit.window).is_some_and(|window| window != seen.hit.window);
+        self.fresh.add(seen, allocation, follows_gap);
+    }
+
+    /// The runtime's count has risen by so much.
+    pub fn count(&mut self, units: u64) {
+        self.unexplained += units as f64;
+    }
+
+    /// Forgets what has been counted so far.
+    pub fn restart(&mut self, now_ns: u64) {
+        (self.unexplained, self.explained_ns) = (0.0, now_ns);
+    }
+
+    /// What was seen stands for all that was allocated since the time before.
+    pub fn tick(&mut self, now_ns: u64, output: &mut Output) {
+        if self.explained_ns.saturating_sub(self.fastest.time_ns) > MEMORY_NS {
+            self.fastest = Arc::default();
+        }
+        let fresh = &self.fresh;
+        let is_whole = match self.counts_gaps_only {
+            true => self.unexplained == 0.0,
+            false => !fresh.has_gaps && self.unexplained < SLACK * fresh.units,
+        };
+        if fresh.hits < if is_whole { 1 } else { FEWEST_HITS } {
+            return;
+        } else if !is_whole {
+            self.share_among(&[fresh], now_ns, output);
+        } else if !self.counts_gaps_only {
+            fresh.hand_on(1.0, Purpose::Allocation, now_ns, output);
+        }
+        self.fresh.is_past = true;
+        self.last = mem::take(&mut self.fresh).into();
+        if self.last.hits >= FEWEST_HITS && 2.0 * rate(&[&self.last]) > rate(&[&self.fastest]) {
+            self.fastest = self.last.clone();
+        }
+        self.restart(now_ns);
+    }
+
+    /// What came after the last window is taken to have been like it.
+    pub fn flush(&mut self, now_ns: u64, output: &mut Output) {
+        self.tick(now_ns, output);
+        self.share_among(&[&self.fresh, &self.last], now_ns, output);
+        (self.fresh, self.last, self.fastest) = Default::default();
+        self.restart(now_ns);
+    }
+
+    fn share_among(&self, latest: &[&Seen], time_ns: u64, output: &mut Output) {
+        let elapsed_ns = time_ns.saturating_sub(self.explained_ns) as f64;
+        let (uncounted, purpose) = match self.counts_gaps_only {
+            true => (self.fresh.unweighed_units, Purpose::MoreAllocation),
+            false => (0.0, Purpose::Allocation),
+        };
+        let mut left = self.unexplained;
+        for samples in [latest, &[&self.fastest]] {
+            let most =
+                (rate(samples) * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)) - uncounted;
+            // A small excess is noise, and no burst.
+            let given = if left < SLACK * most { left } else { most };
+            if given >= 1.0 {
+                let times = given / sum(samples, |seen| seen.units);
+                samples.iter().for_each(|seen| seen.hand_on(times, purpose, time_ns, output));
+                left -= given;
+            }
+        }
+        let bytes = (left as u64).saturating_mul(self.unit_bytes);
+        if bytes > 0 {
+            output.push(Event::Allocated { class: UNSEEN.into(), bytes, time_ns, thread: 0 });
+            output.charge(UNSEEN, Purpose::MoreAllocation, bytes as f64, time_ns);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use foldhash::HashMap;
+    use gcprobe_common::{Hit, StackRule};
+
+    use super::*;
+
+    /// Each turn takes 100 ms: how many bytes are counted, and whose 200 hits of 1,000 bytes come how far apart.
+    fn shares(turns: &[(u64, &'static str, u64)]) -> HashMap<String, u64> {
+        let (mut sharing, mut output) = (Sharing::new(1), Output::default());
+        for (&(counted, class, interval_ns), window) in turns.iter().zip(0..) {
+            let start_ns = u64::from(window) * 100_000_000;
+            for index in 0..200 {
+                let hit = Hit {
+                    time_ns: start_ns + index * interval_ns,
+                    window,
+                    scale: 10 * StackRule::PARTS,
+                    cost_ns: 1000,
+                    ..Hit::default()
+                };
+                let allocation =
+                    Allocation { class: Class::Named(class), bytes: 1000, asked_bytes: 1000, units: 1000 };
+                sharing.add(Observation { hit, ..Observation::default() }, allocation);
+            }
+            sharing.count(counted);
+            sharing.tick(start_ns + 100_000_000, &mut output);
+        }
+        let mut shares = HashMap::default();
+        for event in output.events {
+            if let Event::Allocated { class, bytes, .. } = event {
+                *shares.entry(class.to_string()).or_default() += bytes;
+            }
+        }
+        shares.into_iter().map(|(class, bytes): (_, u64)| (class, (bytes + 500_000) / 1_000_000)).collect()
+    }
+
+    #[test]
+    fn a_burst_between_windows_goes_to_the_code_that_is_fast_enough() {
+        let shares = shares(&[
+            (80_000_000, "fast", 3000),
+            (1_000_000, "slow", 100_000),
+            (51_000_000, "slow", 100_000),
+        ]);
+        assert_eq!((shares["fast"], shares["slow"], shares.len()), (130, 2, 2));
+    }
+
+    #[test]
+    fn a_burst_of_code_that_was_never_seen_goes_to_none() {
+        let shares = shares(&[(51_000_000, "slow", 100_000)]);
+        assert_eq!((shares[UNSEEN], shares["slow"]), (50, 1));
+    }
+}
