@@ -66,8 +66,9 @@ fn finds_it_on_other_versions() {
 
 /// In buffers that are too many for the budget.
 fn allocate_in_windows(jdk: &Jdk, class: &str, arguments: &[&str]) -> Report {
-    let (report, bytes) =
-        allocate(jdk, class, &["-XX:+UseSerialGC", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"], arguments);
+    // In a small heap, the pauses would leave little of the budget.
+    let options = ["-XX:+UseSerialGC", "-Xmx512m", "-Xmn400m", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"];
+    let (report, bytes) = allocate(jdk, class, &options, arguments);
     let ratio = report.number("/allocations/bytes") / bytes;
     assert!(report.has_note("windows of time") && (ratio - 1.0).abs() < 0.02, "JDK {}: {ratio}", jdk.release);
     report
@@ -75,7 +76,7 @@ fn allocate_in_windows(jdk: &Jdk, class: &str, arguments: &[&str]) -> Report {
 
 #[test]
 fn buffers_too_many_for_the_budget_are_sampled_and_weighed() {
-    assert_split(&allocate_in_windows(&Jdk::system(), "Allocate", &["120000", "0"]), "small buffers");
+    assert_split(&allocate_in_windows(&Jdk::system(), "Allocate", &["80000", "0"]), "small buffers");
 }
 
 #[test]

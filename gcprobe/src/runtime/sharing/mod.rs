@@ -10,7 +10,7 @@ mod seen;
 
 use std::{mem, sync::Arc};
 
-use self::seen::{Seen, rate, sum};
+use self::seen::{Seen, Waiting, rate, sum};
 use super::{Observation, Output};
 use crate::event::{Event, Purpose};
 
@@ -53,6 +53,7 @@ pub struct Sharing {
     fresh: Seen,
     last: Arc<Seen>,
     fastest: Arc<Seen>,
+    waiting: Waiting,
 }
 
 impl Sharing {
@@ -86,17 +87,16 @@ impl Sharing {
         if self.explained_ns.saturating_sub(self.fastest.time_ns) > MEMORY_NS {
             self.fastest = Arc::default();
         }
-        let fresh = &self.fresh;
         let is_whole = match self.counts_gaps_only {
             true => self.unexplained == 0.0,
-            false => !fresh.has_gaps && self.unexplained < SLACK * fresh.units,
+            false => !self.fresh.has_gaps && self.unexplained < SLACK * self.fresh.units,
         };
-        if fresh.hits < if is_whole { 1 } else { FEWEST_HITS } {
+        if self.fresh.hits < if is_whole { 1 } else { FEWEST_HITS } {
             return;
         } else if !is_whole {
-            self.share_among(&[fresh], now_ns, output);
+            self.share_out(None, now_ns, output);
         } else if !self.counts_gaps_only {
-            fresh.hand_on(1.0, Purpose::Allocation, now_ns, output);
+            self.fresh.hand_on(1.0, Purpose::Allocation, &mut self.waiting, now_ns, output);
         }
         self.fresh.is_past = true;
         self.last = mem::take(&mut self.fresh).into();
@@ -109,26 +109,30 @@ impl Sharing {
     /// What came after the last window is taken to have been like it.
     pub fn flush(&mut self, now_ns: u64, output: &mut Output) {
         self.tick(now_ns, output);
-        self.share_among(&[&self.fresh, &self.last], now_ns, output);
-        (self.fresh, self.last, self.fastest) = Default::default();
+        let last = mem::take(&mut self.last);
+        self.share_out(Some(&last), now_ns, output);
+        (self.fresh, self.fastest) = Default::default();
         self.restart(now_ns);
     }
 
-    fn share_among(&self, latest: &[&Seen], time_ns: u64, output: &mut Output) {
+    fn share_out(&mut self, also: Option<&Seen>, time_ns: u64, output: &mut Output) {
         let elapsed_ns = time_ns.saturating_sub(self.explained_ns) as f64;
         let (uncounted, purpose) = match self.counts_gaps_only {
             true => (self.fresh.unweighed_units, Purpose::MoreAllocation),
             false => (0.0, Purpose::Allocation),
         };
+        let latest: Vec<&Seen> = also.into_iter().chain([&self.fresh]).collect();
         let mut left = self.unexplained;
-        for samples in [latest, &[&self.fastest]] {
+        for samples in [&latest[..], &[&self.fastest]] {
             let most =
                 (rate(samples) * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)) - uncounted;
             // A small excess is noise, and no burst.
             let given = if left < SLACK * most { left } else { most };
             if given >= 1.0 {
                 let times = given / sum(samples, |seen| seen.units);
-                samples.iter().for_each(|seen| seen.hand_on(times, purpose, time_ns, output));
+                samples
+                    .iter()
+                    .for_each(|seen| seen.hand_on(times, purpose, &mut self.waiting, time_ns, output));
                 left -= given;
             }
         }

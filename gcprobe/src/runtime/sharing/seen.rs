@@ -14,8 +14,13 @@ const MOST_TOLL: f64 = 3.0;
 const MOST_SLOWDOWN: f64 = 500.0;
 /// Bounds the work of walking the same stacks again and again.
 const MOST_REPEATED_STACKS: usize = 24;
-/// A class that can expect so many stacks seldom has none.
-const COMMON_STACKS: f64 = 3.0;
+/// The bytes of a class with this share are known better than by its stacks, which are made to add up to them.
+const COMMON_SHARE: f64 = 0.1;
+const MOST_WAITING_CLASSES: usize = 64;
+
+/// The bytes of common classes that have had no stack to go to yet.
+#[derive(Default)]
+pub struct Waiting(HashMap<Class, f64>);
 
 /// In the sums, each hit is weighed by how many it stands for.
 #[derive(Default)]
@@ -58,8 +63,17 @@ impl Seen {
     }
 
     /// `purpose` is that of its stacks, unless it is past.
-    pub fn hand_on(&self, times: f64, purpose: Purpose, time_ns: u64, output: &mut Output) {
+    pub fn hand_on(
+        &self,
+        times: f64,
+        purpose: Purpose,
+        waiting: &mut Waiting,
+        time_ns: u64,
+        output: &mut Output,
+    ) {
+        let mut by_class: HashMap<Class, f64> = HashMap::default();
         for (&(class, thread), &bytes) in &self.bytes {
+            *by_class.entry(class).or_default() += bytes * times;
             let bytes = (bytes * times) as u64;
             match class {
                 Class::At(address) => output.lookups.push(Lookup::Class { address, bytes, time_ns, thread }),
@@ -72,28 +86,26 @@ impl Seen {
             true => (Purpose::MoreAllocation, self.stacks.len().div_ceil(MOST_REPEATED_STACKS).max(1)),
             false => (purpose, 1),
         };
-        for (stack, weight) in self.stacks_in_steps_of(step) {
-            output.walk(stack.clone(), purpose, times * weight);
-        }
-    }
-
-    /// The bytes of a common class are known better than by its stacks, so its stacks are made to add up to them.
-    fn stacks_in_steps_of(&self, step: usize) -> impl Iterator<Item = (&CopiedStack, f64)> {
-        let chosen = self.stacks.iter().skip(fastrand::usize(..step)).step_by(step);
-        let mut sums: HashMap<Class, (f64, f64)> = HashMap::default();
-        for (&(class, _), bytes) in &self.bytes {
-            sums.entry(class).or_default().0 += bytes;
-        }
-        for (stack, class, weight) in chosen.clone() {
-            sums.entry(*class).or_default().1 += stack.weight() * weight;
-        }
-        let common_bytes = self.bytes.values().sum::<f64>() * COMMON_STACKS / chosen.len() as f64;
-        chosen.map(move |(stack, class, weight)| match sums[class] {
-            (bytes, by_stacks) if bytes >= common_bytes && by_stacks > 0.0 => {
-                (stack, weight * bytes / by_stacks)
+        let stacks = self.stacks.iter().skip(fastrand::usize(..step)).step_by(step);
+        let common_bytes = COMMON_SHARE * by_class.values().sum::<f64>();
+        let mut factors: HashMap<Class, f64> = HashMap::default();
+        for (class, bytes) in by_class.into_iter().filter(|&(_, bytes)| bytes >= common_bytes) {
+            let own = stacks.clone().filter(|(_, of, _)| *of == class);
+            let by_stacks: f64 = own.map(|(stack, _, weight)| stack.weight() * weight).sum();
+            let bytes = bytes + waiting.0.remove(&class).unwrap_or(0.0);
+            if by_stacks > 0.0 {
+                factors.insert(class, bytes / by_stacks);
+            } else if waiting.0.len() < MOST_WAITING_CLASSES {
+                waiting.0.insert(class, bytes);
             }
-            _ => (stack, weight * step as f64),
-        })
+        }
+        for (stack, class, weight) in stacks {
+            output.walk(
+                stack.clone(),
+                purpose,
+                weight * factors.get(class).unwrap_or(&(times * step as f64)),
+            );
+        }
     }
 }
 
