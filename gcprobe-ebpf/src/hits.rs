@@ -13,7 +13,8 @@ use crate::{
     stacks::{self, Occasion},
 };
 
-const RARE_WINDOWS: u64 = 1000;
+/// Where windows are this rare, only some hits may bring a stack, or stacks would take up all of a window.
+const RARE_WINDOW_SCALE: u64 = 1000;
 const HITS_PER_STACK: u64 = 4;
 
 #[uprobe]
@@ -105,14 +106,13 @@ fn copy_stack(meter: &Meter, plan: &mut Plan, hit: &Hit) {
         return;
     }
     // A hit in a window is chosen by all that it stands for, or the windows would bring too few stacks.
-    let times = (hit.scale / StackRule::PARTS).max(1);
-    // A stack costs as much as several hits, and a rare window needs those too.
-    let one_in = if times > RARE_WINDOWS { HITS_PER_STACK } else { 1 };
+    let own = reads::follow(&rule.weight);
+    let times = (hit.scale / StackRule::PARTS).min(stacks::MOST_WEIGHT / HITS_PER_STACK / own.max(1)).max(1);
+    let one_in = if times > RARE_WINDOW_SCALE { HITS_PER_STACK } else { 1 };
     if !kernel::random().is_multiple_of(one_in) {
         return;
     }
-    let weight =
-        stacks::thin(meter, rule.pool, reads::follow(&rule.weight).min(1 << 32) * times * one_in) / times;
+    let weight = stacks::thin(meter, rule.pool, own * times * one_in) / times;
     if weight != 0 {
         let Header { id, slot, .. } = hit.header;
         stacks::copy(&Occasion { kind: Sample::OF_HIT, id, slot, time_ns: hit.time_ns, weight });

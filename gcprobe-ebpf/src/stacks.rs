@@ -12,6 +12,8 @@ use crate::{
     registers_x86_64::Registers,
 };
 
+pub const MOST_WEIGHT: u64 = 1 << 40;
+
 /// The fields of a [`Sample`] that depend on why it is taken.
 pub struct Occasion {
     pub kind: u8,
@@ -28,7 +30,7 @@ pub struct Occasion {
 #[inline(always)]
 pub fn thin(meter: &Meter, pool: u32, weight: u64) -> u64 {
     let pool = &meter.stack_pools[pool as usize % StackRule::POOLS];
-    let (mut weight, threshold) = (weight.min(1 << 40) * StackRule::PARTS, kernel::load(&pool.threshold));
+    let (mut weight, threshold) = (weight.min(MOST_WEIGHT) * StackRule::PARTS, kernel::load(&pool.threshold));
     if threshold == 0 || weight == 0 {
         return 0;
     }

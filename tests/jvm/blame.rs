@@ -64,25 +64,40 @@ fn finds_it_on_other_versions() {
     OTHER_JDKS.into_iter().for_each(|release| check_sites(&Jdk::other(release), "-XX:+UseParallelGC"));
 }
 
-/// In buffers that are too many for the budget.
-fn allocate_in_windows(jdk: &Jdk, class: &str, arguments: &[&str]) -> Report {
-    // In a small heap, the pauses would leave little of the budget.
-    let options = ["-XX:+UseSerialGC", "-Xmx512m", "-Xmn400m", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"];
-    let (report, bytes) = allocate(jdk, class, &options, arguments);
+/// Too many for the budget. In a small heap, the pauses would leave little of it.
+const SMALL_BUFFERS: [&str; 5] =
+    ["-XX:+UseSerialGC", "-Xmx512m", "-Xmn400m", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"];
+
+fn assert_sampled_total(report: &Report, bytes: f64) {
     let ratio = report.number("/allocations/bytes") / bytes;
-    assert!(report.has_note("windows of time") && (ratio - 1.0).abs() < 0.02, "JDK {}: {ratio}", jdk.release);
-    report
+    assert!(
+        report.has_note("windows of time") && (ratio - 1.0).abs() < 0.02,
+        "{ratio} for {}",
+        report["target"]
+    );
 }
 
 #[test]
 fn buffers_too_many_for_the_budget_are_sampled_and_weighed() {
-    assert_split(&allocate_in_windows(&Jdk::system(), "Allocate", &["80000", "0"]), "small buffers");
+    let (report, bytes) = allocate(&Jdk::system(), "Allocate", &SMALL_BUFFERS, &["80000", "0"]);
+    assert_sampled_total(&report, bytes);
+    assert_split(&report, "small buffers");
+}
+
+#[test]
+fn what_comes_after_the_last_window_of_a_command_counts() {
+    let scratch = Scratch::default();
+    let java = scratch.java(&Jdk::system(), "Allocate", &SMALL_BUFFERS);
+    let report = Gcprobe::launch(&[], &[java, vec!["8192".into(), "0".into()]].concat());
+    assert_sampled_total(&report, 8192.0 * 1024.0 * 1024.0);
+    assert_eq!(report["allocations"]["types"][0]["name"], "byte[]");
 }
 
 #[test]
 fn threads_that_live_between_windows_count_on_other_versions() {
     for jdk in OTHER_JDKS.into_iter().map(Jdk::other).chain([Jdk::system()]) {
-        allocate_in_windows(&jdk, "Relay", &["3000"]);
+        let (report, bytes) = allocate(&jdk, "Relay", &SMALL_BUFFERS, &["3000"]);
+        assert_sampled_total(&report, bytes);
     }
 }
 

@@ -20,7 +20,7 @@ pub enum Purpose {
     Cpu,
     /// Of a runtime's objects, in bytes.
     Allocation,
-    /// Further bytes for a stack that has been given as an `Allocation`.
+    /// The same, but no new sample: its stack has been given before, or is only a name.
     MoreAllocation,
     /// In bytes.
     AllocatorCall,

@@ -45,7 +45,10 @@ pub trait Decoder {
     fn decode(&mut self, seen: Observation, output: &mut Output);
 
     /// Its rationed hooks have been lifted at some time, or have lost a hit.
-    fn has_had_gaps(&mut self) {}
+    fn note_gaps(&mut self) {}
+
+    /// The process or the run is about to end, so this may be the last chance to read memory.
+    fn settle(&mut self, _: &mut Output) {}
 
     /// Hits were lost, or there will be no more: gives what is known, and forgets what is half seen.
     fn flush(&mut self, output: &mut Output);

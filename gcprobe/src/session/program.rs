@@ -200,14 +200,29 @@ impl Program {
     }
 
     pub(super) fn plan(&mut self, instruments: &mut Instruments) {
+        self.note_gaps(instruments);
         let result = self.place_planned(instruments);
         self.note_failure(result, instruments);
+    }
+
+    pub(super) fn settle(&mut self, instruments: &mut Instruments) {
+        self.note_gaps(instruments);
+        let mut output = Output::default();
+        self.decoder.iter_mut().for_each(|(decoder, _)| decoder.settle(&mut output));
+        self.pass_on(output, instruments);
+    }
+
+    fn note_gaps(&mut self, instruments: &Instruments) {
+        if instruments.kernel.meter(self.slot).window.load(Relaxed) != 0 {
+            self.decoder.iter_mut().for_each(|(decoder, _)| decoder.note_gaps());
+        }
     }
 
     /// Reads what is still wanted from a held process whose memory is about to go.
     pub(super) fn catch_up(&mut self, instruments: &mut Instruments) {
         if self.decoder.is_some() {
             self.plan(instruments);
+            self.settle(instruments);
             instruments.stacks.settle();
         }
     }
@@ -248,9 +263,7 @@ impl Program {
 
     pub(super) fn tell_losses(&mut self, instruments: &mut Instruments) {
         let meter = instruments.kernel.meter(self.slot);
-        if let Some((decoder, _)) = self.decoder.as_mut().filter(|_| meter.window.load(Relaxed) != 0) {
-            decoder.has_had_gaps();
-        }
+
         let losses = meter.lost_hits.load(Relaxed) + meter.lost_samples.load(Relaxed);
         let new = losses.saturating_sub(std::mem::replace(&mut self.losses_told, losses));
         instruments.stream.add_all(self.key, (new > 0).then_some(Event::Lost(new)));
@@ -279,6 +292,7 @@ impl Program {
     /// Call this when its last records have been drained.
     pub(super) fn finish(mut self, instruments: &mut Instruments) {
         self.tell_losses(instruments);
+        self.settle(instruments);
         let mut events = Vec::new();
         if let Some((mut decoder, _)) = self.decoder.take() {
             let mut output = Output::default();

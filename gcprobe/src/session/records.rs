@@ -49,8 +49,7 @@ fn take_hit(seen: Observation, program: &mut Program, instruments: &mut Instrume
     match (header.id, &mut program.decoder) {
         (LOADER_HOOK, _) => program.survey_or_note(instruments, true),
         (FORK_HOOK, _) => program.has_forked = true,
-        // It has served by waking the reader.
-        (EXIT_HOOK, _) => {}
+        (EXIT_HOOK, _) => program.settle(instruments),
         (_, Some((decoder, _))) => {
             let mut output = Output::default();
             if std::mem::replace(&mut program.lost_hits, header.detail) != header.detail {

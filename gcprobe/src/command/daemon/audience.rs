@@ -12,7 +12,7 @@ use crate::target::credentials::{Invoker, groups_of};
 #[serde(rename_all = "lowercase")]
 pub enum Audience {
     Nobody,
-    /// Those who can read the runs' files, or have started the daemon through sudo.
+    /// Root, the members of the daemon's group, and the user who has started it through sudo.
     #[default]
     Group,
     Local,

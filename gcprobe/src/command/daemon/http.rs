@@ -174,21 +174,22 @@ impl Server {
             "/health" => Ok(plain(StatusCode::SERVICE_UNAVAILABLE, "The daemon is stuck; restart it.")),
 
             _ => {
+                let audience = self.shared.config().pages;
+                if !spawn_blocking(move || audience.includes(ends)).await? {
+                    return Ok(plain(
+                        StatusCode::FORBIDDEN,
+                        "Runs are not shown to you; join the daemon's group, or see `pages` in gcprobe's configuration.",
+                    ));
+                }
                 let turn = self.rendering.clone().acquire_owned().await?;
                 let (shared, uri) = (self.shared.clone(), request.uri().clone());
-                spawn_blocking(move || (page(&shared, &uri, ends), turn).0).await?
+                spawn_blocking(move || (page(&shared, &uri), turn).0).await?
             }
         }
     }
 }
 
-fn page(shared: &Shared, uri: &hyper::Uri, ends: Ends) -> Result<Answer> {
-    if !shared.config().pages.includes(ends) {
-        return Ok(plain(
-            StatusCode::FORBIDDEN,
-            "Runs are not shown to you; join the daemon's group, or see `pages` in gcprobe's configuration.",
-        ));
-    }
+fn page(shared: &Shared, uri: &hyper::Uri) -> Result<Answer> {
     if uri.path() == "/" {
         let before = uri.query().and_then(|query| RunId::parse(query.strip_prefix("before=")?));
         return Ok(Answer(StatusCode::OK, HTML, pages::index(shared, before.as_ref()).into_string().into()));

@@ -10,15 +10,16 @@ mod seen;
 
 use std::{mem, sync::Arc};
 
-use self::seen::{Seen, Waiting, rate, sum};
+use self::seen::{Seen, Waiting, most_units, rate, sum};
 use super::{Observation, Output};
 use crate::event::{Event, Purpose};
 
-/// Fewer hits than this say too little to stand for others.
+/// Fewer hits than this say little about others, so more are awaited for a while.
 const FEWEST_HITS: u64 = 100;
-/// The count is read a moment after the hits, so it differs a little even if none was missed.
+const LONGEST_WAIT_NS: u64 = 2_000_000_000;
+/// A count that exceeds what the hits explain by less than this is no sign of others: it is read a moment later.
 const SLACK: f64 = 1.25;
-/// For how long after it was seen the fastest code is taken to come back.
+/// Once slower code has run for so long, the fastest is no longer expected back.
 const MEMORY_NS: u64 = 10_000_000_000;
 const UNSEEN: &str = "[between windows]";
 
@@ -84,49 +85,54 @@ impl Sharing {
 
     /// What was seen stands for all that was allocated since the time before.
     pub fn tick(&mut self, now_ns: u64, output: &mut Output) {
-        if self.explained_ns.saturating_sub(self.fastest.time_ns) > MEMORY_NS {
-            self.fastest = Arc::default();
-        }
         let is_whole = match self.counts_gaps_only {
             true => self.unexplained == 0.0,
             false => !self.fresh.has_gaps && self.unexplained < SLACK * self.fresh.units,
         };
-        if self.fresh.hits < if is_whole { 1 } else { FEWEST_HITS } {
+        let can_wait = !is_whole && now_ns.saturating_sub(self.explained_ns) < LONGEST_WAIT_NS;
+        if self.fresh.hits < if can_wait { FEWEST_HITS } else { 1 } {
             return;
         } else if !is_whole {
             self.share_out(None, now_ns, output);
         } else if !self.counts_gaps_only {
             self.fresh.hand_on(1.0, Purpose::Allocation, &mut self.waiting, now_ns, output);
         }
-        self.fresh.is_past = true;
-        self.last = mem::take(&mut self.fresh).into();
-        if self.last.hits >= FEWEST_HITS && 2.0 * rate(&[&self.last]) > rate(&[&self.fastest]) {
-            self.fastest = self.last.clone();
-        }
-        self.restart(now_ns);
+        self.end_stretch(now_ns);
     }
 
     /// What came after the last window is taken to have been like it.
     pub fn flush(&mut self, now_ns: u64, output: &mut Output) {
         self.tick(now_ns, output);
-        let last = mem::take(&mut self.last);
-        self.share_out(Some(&last), now_ns, output);
-        (self.fresh, self.fastest) = Default::default();
+        self.share_out(Some(&self.last.clone()), now_ns, output);
+        self.end_stretch(now_ns);
+    }
+
+    fn end_stretch(&mut self, now_ns: u64) {
         self.restart(now_ns);
+        if now_ns.saturating_sub(self.fastest.time_ns) > MEMORY_NS {
+            self.fastest = Arc::default();
+        }
+        if self.fresh.hits > 0 {
+            self.fresh.is_past = true;
+            self.last = mem::take(&mut self.fresh).into();
+            if self.last.hits >= FEWEST_HITS
+                && rate(&[&self.last]).map(|rate| 2.0 * rate) > rate(&[&self.fastest])
+            {
+                self.fastest = self.last.clone();
+            }
+        }
     }
 
     fn share_out(&mut self, also: Option<&Seen>, time_ns: u64, output: &mut Output) {
         let elapsed_ns = time_ns.saturating_sub(self.explained_ns) as f64;
-        let (uncounted, purpose) = match self.counts_gaps_only {
+        let (handed_on_units, purpose) = match self.counts_gaps_only {
             true => (self.fresh.unweighed_units, Purpose::MoreAllocation),
             false => (0.0, Purpose::Allocation),
         };
         let latest: Vec<&Seen> = also.into_iter().chain([&self.fresh]).collect();
         let mut left = self.unexplained;
         for samples in [&latest[..], &[&self.fastest]] {
-            let most =
-                (rate(samples) * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)) - uncounted;
-            // A small excess is noise, and no burst.
+            let most = most_units(samples, elapsed_ns) - handed_on_units;
             let given = if left < SLACK * most { left } else { most };
             if given >= 1.0 {
                 let times = given / sum(samples, |seen| seen.units);

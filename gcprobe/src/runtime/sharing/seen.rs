@@ -12,6 +12,8 @@ use crate::{
 const MOST_TOLL: f64 = 3.0;
 /// The hooks slow allocation by less than this.
 const MOST_SLOWDOWN: f64 = 500.0;
+/// Hits that are alone in their windows tell no rate, and stand for up to so many times their weight.
+const MOST_LUCK: f64 = 4.0;
 /// Bounds the work of walking the same stacks again and again.
 const MOST_REPEATED_STACKS: usize = 24;
 /// The bytes of a class with this share are known better than by its stacks, which are made to add up to them.
@@ -33,11 +35,13 @@ pub struct Seen {
     pub is_past: bool,
     /// Of the latest hit.
     pub time_ns: u64,
-    /// Between hits of the same window.
+    /// Between hits of the same window: how many, and their time.
+    intervals: u64,
     armed_ns: f64,
     cost_ns: f64,
     /// By class and thread. Sums spare the thread that names classes a look for each object.
     bytes: HashMap<(Class, u32), f64>,
+    /// With the factor for its weight.
     stacks: Vec<(CopiedStack, Class, f64)>,
 }
 
@@ -49,17 +53,18 @@ impl Seen {
         follows_gap: bool,
     ) {
         let Allocation { class, bytes, asked_bytes, units } = allocation;
-        let (times, bytes) = (hit.stands_for(), bytes as f64);
+        let (scale, bytes) = (hit.stands_for(), bytes as f64);
         if self.hits > 0 && !follows_gap {
-            self.armed_ns += times * hit.time_ns.saturating_sub(self.time_ns) as f64;
+            self.intervals += 1;
+            self.armed_ns += scale * hit.time_ns.saturating_sub(self.time_ns) as f64;
         }
-        self.cost_ns += times * hit.cost_ns as f64;
-        self.has_gaps |= follows_gap || times > 1.0;
+        self.cost_ns += scale * hit.cost_ns as f64;
+        self.has_gaps |= follows_gap || scale > 1.0;
         (self.hits, self.time_ns) = (self.hits + 1, hit.time_ns);
         self.unweighed_units += units as f64;
-        self.units += times * units as f64;
-        *self.bytes.entry((class, hit.thread)).or_default() += times * bytes;
-        self.stacks.extend(stack.map(|stack| (stack, class, times * bytes / asked_bytes.max(1) as f64)));
+        self.units += scale * units as f64;
+        *self.bytes.entry((class, hit.thread)).or_default() += scale * bytes;
+        self.stacks.extend(stack.map(|stack| (stack, class, scale * bytes / asked_bytes.max(1) as f64)));
     }
 
     /// `purpose` is that of its stacks, unless it is past.
@@ -113,9 +118,18 @@ pub fn sum(samples: &[&Seen], figure: fn(&Seen) -> f64) -> f64 {
     samples.iter().map(|seen| figure(seen)).sum()
 }
 
-/// The most units that their code allocates in a nanosecond without the hooks.
-pub fn rate(samples: &[&Seen]) -> f64 {
+/// The most units that their code allocates in a nanosecond without the hooks, if that can be told.
+pub fn rate(samples: &[&Seen]) -> Option<f64> {
     let armed_ns = sum(samples, |seen| seen.armed_ns);
     let own_ns = armed_ns - MOST_TOLL * sum(samples, |seen| seen.cost_ns);
-    sum(samples, |seen| seen.units) / own_ns.max(armed_ns / MOST_SLOWDOWN).max(1.0)
+    (2.0 * sum(samples, |seen| seen.intervals as f64) > sum(samples, |seen| seen.hits as f64))
+        .then(|| sum(samples, |seen| seen.units) / own_ns.max(armed_ns / MOST_SLOWDOWN).max(1.0))
+}
+
+/// What their code could have allocated in that time.
+pub fn most_units(samples: &[&Seen], elapsed_ns: f64) -> f64 {
+    match rate(samples) {
+        Some(rate) => (rate * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)),
+        None => MOST_LUCK * sum(samples, |seen| seen.units),
+    }
 }

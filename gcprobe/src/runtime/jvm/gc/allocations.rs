@@ -14,8 +14,8 @@ use crate::{
     target::monotonic_ns,
 };
 
-/// So long after its latest hit, a JVM is left alone until the next.
-const QUIET_NS: u64 = 2_000_000_000;
+/// A JVM that has had no hit for so long is counted only so often.
+const QUIET_NS: u64 = 1_000_000_000;
 
 pub struct Allocations {
     /// Without it, the hits stand for the time around them.
@@ -25,17 +25,14 @@ pub struct Allocations {
     /// Counted and not seen. Below zero where buffers were left partly empty.
     missed_bytes: f64,
     latest_hit_ns: u64,
+    counted_ns: u64,
 }
 
 impl Allocations {
     pub fn new() -> Self {
-        Self {
-            census: None,
-            has_had_gaps: false,
-            missed: Sharing::of_gaps(),
-            missed_bytes: 0.0,
-            latest_hit_ns: 0,
-        }
+        let mut missed = Sharing::of_gaps();
+        missed.restart(monotonic_ns());
+        Self { census: None, has_had_gaps: false, missed, missed_bytes: 0.0, latest_hit_ns: 0, counted_ns: 0 }
     }
 
     pub fn decode(&mut self, seen: Observation, output: &mut Output) {
@@ -51,15 +48,16 @@ impl Allocations {
 
     pub fn tick(&mut self, output: &mut Output) {
         let now_ns = monotonic_ns();
-        if self.census.as_ref().is_none_or(Census::is_due) {
-            if now_ns.saturating_sub(self.latest_hit_ns) < QUIET_NS {
-                self.count();
-            }
+        let is_recent = |time_ns: u64| now_ns.saturating_sub(time_ns) < QUIET_NS;
+        let is_wanted = is_recent(self.latest_hit_ns) || !is_recent(self.counted_ns);
+        if is_wanted && self.census.as_ref().is_none_or(Census::is_due) {
+            self.counted_ns = now_ns;
+            self.count();
             self.missed.tick(now_ns, output);
         }
     }
 
-    pub fn flush(&mut self, output: &mut Output) {
+    pub fn settle(&mut self, output: &mut Output) {
         self.count();
         self.missed.flush(monotonic_ns(), output);
     }

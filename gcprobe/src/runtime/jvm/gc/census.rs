@@ -8,10 +8,10 @@ use crate::{
 };
 
 const MOST_THREADS: u64 = 1 << 16;
-/// Faster than any machine. A higher count was read from a thread that had just been freed.
-const MOST_BYTES_PER_NS: u64 = 1000;
-/// After a reading, so many times its length pass before the next is due.
-const REST: u64 = 500;
+/// A greater rise may have been read from a thread that had just been freed, and is read again.
+const BELIEVED_BYTES: u64 = 1 << 32;
+/// For each thread that a reading has visited, this passes before the next is due.
+const REST_NS: u64 = 1_000_000;
 
 pub struct Census {
     process: Arc<Process>,
@@ -22,11 +22,10 @@ pub struct Census {
     shape: List,
     count_offset: u64,
     bytes: u64,
-    read_ns: u64,
     due_ns: u64,
 }
 
-/// With the offsets of its members.
+/// With the offsets of its members. It is linked up to JDK 12.
 enum List {
     Linked { next: u64 },
     Array { length: u64, threads: u64 },
@@ -46,8 +45,7 @@ impl Census {
             ),
         };
         let count_offset = offset("Thread::_allocated_bytes")?;
-        let census =
-            Self { process, exited, list, shape, count_offset, bytes: 0, read_ns: monotonic_ns(), due_ns: 0 };
+        let mut census = Self { process, exited, list, shape, count_offset, bytes: 0, due_ns: 0 };
         // Any reading may be spoilt by a thread that ends, but hardly the middle one of three.
         let mut readings = [(); 3].map(|()| census.read());
         readings.sort();
@@ -60,19 +58,23 @@ impl Census {
 
     /// Since the last reading that could be believed.
     pub fn new_bytes(&mut self) -> Option<u64> {
-        let (start_ns, reading, end_ns) = (monotonic_ns(), self.read(), monotonic_ns());
-        self.due_ns = end_ns + (REST * (end_ns - start_ns)).min(1_000_000_000);
-        let most = MOST_BYTES_PER_NS.saturating_mul(end_ns - self.read_ns);
-        let new_bytes = reading?.checked_sub(self.bytes).filter(|&bytes| bytes < most)?;
-        (self.bytes, self.read_ns) = (self.bytes + new_bytes, end_ns);
+        let mut new_bytes = self.read()?.checked_sub(self.bytes)?;
+        if new_bytes > BELIEVED_BYTES {
+            new_bytes = new_bytes.min(self.read()?.checked_sub(self.bytes)?);
+        }
+        self.bytes += new_bytes;
         Some(new_bytes)
     }
 
     /// A thread that ends leaves the list before it adds to `exited`, so in this order none counts twice.
-    fn read(&self) -> Option<u64> {
+    fn read(&mut self) -> Option<u64> {
         let word = |object: u64, offset: u64| self.process.read::<u64>(object.wrapping_add(offset)).ok();
         let (exited, first) = (word(self.exited, 0)?, word(self.list, 0)?);
-        let add = |sum: u64, thread: Option<u64>| sum.checked_add(word(thread?, self.count_offset)?);
+        self.due_ns = monotonic_ns();
+        let add = |sum: u64, thread: Option<u64>| {
+            self.due_ns += REST_NS;
+            sum.checked_add(word(thread?, self.count_offset)?)
+        };
         match self.shape {
             _ if first == 0 => Some(exited),
             List::Linked { next } => {

@@ -121,13 +121,17 @@ impl Decoder for HookDecoder {
         }
     }
 
-    fn has_had_gaps(&mut self) {
+    fn note_gaps(&mut self) {
         self.allocations.has_had_gaps = true;
+    }
+
+    fn settle(&mut self, output: &mut Output) {
+        self.allocations.settle(output);
     }
 
     fn flush(&mut self, output: &mut Output) {
         self.paced_since.clear();
-        self.allocations.flush(output);
+
         self.pauses.flush(output);
     }
 }
