@@ -30,7 +30,7 @@ fn assert_split(report: &Report, case: &str) {
 
 fn check_sites(jdk: &Jdk, collector: &str) {
     let case = format!("JDK {} {collector}", jdk.release);
-    let (report, bytes) = allocate(jdk, "Allocate", &[collector], &["3000", "4"]);
+    let (report, bytes) = allocate(jdk, "Allocate", &[collector], &["1600", "4"]);
     assert_split(&report, &case);
     assert!(
         (report.number("/allocations/bytes") / bytes - 1.0).abs() < 0.1,

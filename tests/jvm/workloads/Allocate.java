@@ -44,7 +44,7 @@ public class Allocate {
             for (long done = 0, quarter; done < arrays; done += 4 * quarter) {
                 quarter = phases > 0 ? arrays / 4 / phases : 1 + random.nextInt(40);
                 most(3 * quarter);
-                rest(quarter, phases > 0 ? 2500 : 0);
+                rest(quarter, phases > 0 ? 6000 : 0);
             }
             System.out.println(allocated() - before);
         }

@@ -10,7 +10,7 @@ mod seen;
 
 use std::{mem, sync::Arc};
 
-use self::seen::{Seen, Waiting, most_units, rate, sum};
+use self::seen::{Seen, Waiting, rate, sum};
 use super::{Observation, Output};
 use crate::event::{Event, Purpose};
 
@@ -21,9 +21,11 @@ const LONGEST_WAIT_NS: u64 = 2_000_000_000;
 const SLACK: f64 = 1.25;
 /// Once slower code has run for so long, the fastest is no longer expected back.
 const MEMORY_NS: u64 = 10_000_000_000;
+/// Hits that tell no rate stand for up to so many times their weight.
+const MOST_LUCK: f64 = 4.0;
 const UNSEEN: &str = "[between windows]";
 
-#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum Class {
     /// Of the runtime's record of it.
     At(u64),
@@ -113,7 +115,7 @@ impl Sharing {
             self.fastest = Arc::default();
         }
         if self.fresh.hits > 0 {
-            self.fresh.is_past = true;
+            self.fresh.close();
             self.last = mem::take(&mut self.fresh).into();
             if self.last.hits >= FEWEST_HITS
                 && rate(&[&self.last]).map(|rate| 2.0 * rate) > rate(&[&self.fastest])
@@ -131,8 +133,8 @@ impl Sharing {
         };
         let latest: Vec<&Seen> = also.into_iter().chain([&self.fresh]).collect();
         let mut left = self.unexplained;
-        for samples in [&latest[..], &[&self.fastest]] {
-            let most = most_units(samples, elapsed_ns) - handed_on_units;
+        for (samples, handed_on_units) in [(&latest[..], handed_on_units), (&[&self.fastest], 0.0)] {
+            let most = most_units(samples, elapsed_ns, self.fastest.hits > 0) - handed_on_units;
             let given = if left < SLACK * most { left } else { most };
             if given >= 1.0 {
                 let times = given / sum(samples, |seen| seen.units);
@@ -147,6 +149,15 @@ impl Sharing {
             output.push(Event::Allocated { class: UNSEEN.into(), bytes, time_ns, thread: 0 });
             output.charge(UNSEEN, Purpose::MoreAllocation, bytes as f64, time_ns);
         }
+    }
+}
+
+/// What their code could have allocated in that time.
+fn most_units(samples: &[&Seen], elapsed_ns: f64, knows_faster: bool) -> f64 {
+    let luck = 1.0 + sum(samples, |seen| seen.hits as f64).max(1.0).powf(-0.5);
+    match rate(samples) {
+        Some(rate) => (rate * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)),
+        None => sum(samples, |seen| seen.units) * if knows_faster { luck } else { MOST_LUCK },
     }
 }
 

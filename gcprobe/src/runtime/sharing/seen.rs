@@ -12,8 +12,8 @@ use crate::{
 const MOST_TOLL: f64 = 3.0;
 /// The hooks slow allocation by less than this.
 const MOST_SLOWDOWN: f64 = 500.0;
-/// Hits that are alone in their windows tell no rate, and stand for up to so many times their weight.
-const MOST_LUCK: f64 = 4.0;
+/// A rate can be told where this share of the hits is not the first in its window.
+const FOLLOWING_SHARE: f64 = 0.8;
 /// Bounds the work of walking the same stacks again and again.
 const MOST_REPEATED_STACKS: usize = 24;
 /// The bytes of a class with this share are known better than by its stacks, which are made to add up to them.
@@ -32,11 +32,11 @@ pub struct Seen {
     pub units: f64,
     pub has_gaps: bool,
     /// Its stretch is over, and has been accounted for.
-    pub is_past: bool,
+    is_past: bool,
     /// Of the latest hit.
     pub time_ns: u64,
-    /// Between hits of the same window: how many, and their time.
-    intervals: u64,
+    /// Of the hits that followed another in the same window, with the time since that.
+    following_units: f64,
     armed_ns: f64,
     cost_ns: f64,
     /// By class and thread. Sums spare the thread that names classes a look for each object.
@@ -55,7 +55,7 @@ impl Seen {
         let Allocation { class, bytes, asked_bytes, units } = allocation;
         let (scale, bytes) = (hit.stands_for(), bytes as f64);
         if self.hits > 0 && !follows_gap {
-            self.intervals += 1;
+            self.following_units += scale * units as f64;
             self.armed_ns += scale * hit.time_ns.saturating_sub(self.time_ns) as f64;
         }
         self.cost_ns += scale * hit.cost_ns as f64;
@@ -65,6 +65,12 @@ impl Seen {
         self.units += scale * units as f64;
         *self.bytes.entry((class, hit.thread)).or_default() += scale * bytes;
         self.stacks.extend(stack.map(|stack| (stack, class, scale * bytes / asked_bytes.max(1) as f64)));
+    }
+
+    pub fn close(&mut self) {
+        self.is_past = true;
+        // So that every few of them, taken in steps, still hold each common class.
+        self.stacks.sort_by_key(|&(_, class, _)| class);
     }
 
     /// `purpose` is that of its stacks, unless it is past.
@@ -122,14 +128,7 @@ pub fn sum(samples: &[&Seen], figure: fn(&Seen) -> f64) -> f64 {
 pub fn rate(samples: &[&Seen]) -> Option<f64> {
     let armed_ns = sum(samples, |seen| seen.armed_ns);
     let own_ns = armed_ns - MOST_TOLL * sum(samples, |seen| seen.cost_ns);
-    (2.0 * sum(samples, |seen| seen.intervals as f64) > sum(samples, |seen| seen.hits as f64))
-        .then(|| sum(samples, |seen| seen.units) / own_ns.max(armed_ns / MOST_SLOWDOWN).max(1.0))
-}
-
-/// What their code could have allocated in that time.
-pub fn most_units(samples: &[&Seen], elapsed_ns: f64) -> f64 {
-    match rate(samples) {
-        Some(rate) => (rate * elapsed_ns).max(sum(samples, |seen| seen.unweighed_units)),
-        None => MOST_LUCK * sum(samples, |seen| seen.units),
-    }
+    let units = sum(samples, |seen| seen.following_units);
+    (units > FOLLOWING_SHARE * sum(samples, |seen| seen.units))
+        .then(|| units / own_ns.max(armed_ns / MOST_SLOWDOWN).max(1.0))
 }
