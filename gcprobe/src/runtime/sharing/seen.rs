@@ -14,8 +14,8 @@ const MOST_TOLL: f64 = 3.0;
 const MOST_SLOWDOWN: f64 = 500.0;
 /// A rate can be told where this share of the hits is not the first in its window.
 const FOLLOWING_SHARE: f64 = 0.8;
-/// Bounds the work of walking the same stacks again and again.
-const MOST_REPEATED_STACKS: usize = 24;
+/// Of a past stretch. Each takes memory, and may be walked again and again.
+const MOST_KEPT_STACKS: usize = 32;
 /// The bytes of a class with this share are known better than by its stacks, which are made to add up to them.
 const COMMON_SHARE: f64 = 0.1;
 const MOST_WAITING_CLASSES: usize = 64;
@@ -69,8 +69,11 @@ impl Seen {
 
     pub fn close(&mut self) {
         self.is_past = true;
-        // So that every few of them, taken in steps, still hold each common class.
+        // So that the steps reach each common class.
         self.stacks.sort_by_key(|&(_, class, _)| class);
+        let step = self.stacks.len().div_ceil(MOST_KEPT_STACKS).max(1);
+        let kept = self.stacks.drain(..).skip(fastrand::usize(..step)).step_by(step);
+        self.stacks = kept.map(|(stack, class, weight)| (stack, class, weight * step as f64)).collect();
     }
 
     /// `purpose` is that of its stacks, unless it is past.
@@ -93,15 +96,11 @@ impl Seen {
                 }
             }
         }
-        let (purpose, step) = match self.is_past {
-            true => (Purpose::MoreAllocation, self.stacks.len().div_ceil(MOST_REPEATED_STACKS).max(1)),
-            false => (purpose, 1),
-        };
-        let stacks = self.stacks.iter().skip(fastrand::usize(..step)).step_by(step);
+        let purpose = if self.is_past { Purpose::MoreAllocation } else { purpose };
         let common_bytes = COMMON_SHARE * by_class.values().sum::<f64>();
         let mut factors: HashMap<Class, f64> = HashMap::default();
         for (class, bytes) in by_class.into_iter().filter(|&(_, bytes)| bytes >= common_bytes) {
-            let own = stacks.clone().filter(|(_, of, _)| *of == class);
+            let own = self.stacks.iter().filter(|(_, of, _)| *of == class);
             let by_stacks: f64 = own.map(|(stack, _, weight)| stack.weight() * weight).sum();
             let bytes = bytes + waiting.0.remove(&class).unwrap_or(0.0);
             if by_stacks > 0.0 {
@@ -110,12 +109,8 @@ impl Seen {
                 waiting.0.insert(class, bytes);
             }
         }
-        for (stack, class, weight) in stacks {
-            output.walk(
-                stack.clone(),
-                purpose,
-                weight * factors.get(class).unwrap_or(&(times * step as f64)),
-            );
+        for (stack, class, weight) in &self.stacks {
+            output.walk(stack.clone(), purpose, weight * factors.get(class).unwrap_or(&times));
         }
     }
 }
