@@ -14,8 +14,9 @@ use crate::{
     target::monotonic_ns,
 };
 
-/// A JVM that has had no hit for so long is counted only so often.
-const QUIET_NS: u64 = 1_000_000_000;
+/// A JVM that has had no hit for so long is counted seldom.
+const QUIET_NS: u64 = 2_000_000_000;
+const SELDOM_NS: u64 = 10_000_000_000;
 
 pub struct Allocations {
     /// Without it, the hits stand for the time around them.
@@ -48,8 +49,8 @@ impl Allocations {
 
     pub fn tick(&mut self, output: &mut Output) {
         let now_ns = monotonic_ns();
-        let is_recent = |time_ns: u64| now_ns.saturating_sub(time_ns) < QUIET_NS;
-        let is_wanted = is_recent(self.latest_hit_ns) || !is_recent(self.counted_ns);
+        let is_wanted =
+            now_ns.saturating_sub(self.latest_hit_ns) < QUIET_NS || now_ns - self.counted_ns > SELDOM_NS;
         if is_wanted && self.census.as_ref().is_none_or(Census::is_due) {
             self.counted_ns = now_ns;
             self.count();
