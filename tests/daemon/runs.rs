@@ -186,6 +186,8 @@ fn short_lived_targets_leave_nothing_open() {
     let mut daemon = Daemon::start(&scratch, &scratch.watch("one"));
     let held =
         |daemon: &Daemon| daemon.descriptors().iter().filter(|target| !target.starts_with('/')).count();
+    // Its loop opens two more just after it has said that it listens, and only the loop answers this.
+    daemon.reload(&scratch.watch("one"), "reloaded");
     let before = held(&daemon);
     for index in 0..40 {
         // Every other one may die at any step of being attached to.

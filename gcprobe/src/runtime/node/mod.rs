@@ -98,7 +98,10 @@ impl Runtime for Node {
 
     /// V8 writes `JS:*parse /app/main.js:3:15`. All tiers of a function get one name.
     fn method_name<'a>(&self, entry: &'a str) -> &'a str {
-        let function = SCRIPT_TAGS.iter().find_map(|tag| entry.strip_prefix(tag));
-        function.map_or(entry, |function| function.trim_start_matches(['~', '^', '+', '*', '\'', ' ']))
+        let Some(function) = SCRIPT_TAGS.iter().find_map(|tag| entry.strip_prefix(tag)) else { return entry };
+        // An `o` before the mark is for code that is entered in the middle of a loop.
+        let function =
+            function.strip_prefix('o').filter(|rest| rest.starts_with(['+', '*'])).unwrap_or(function);
+        function.trim_start_matches(['~', '^', '+', '*', '\'', ' '])
     }
 }
