@@ -6,11 +6,10 @@ use std::{
     os::unix::fs::{PermissionsExt, chown, symlink},
 };
 
-use gcprobe_tests::{Gcprobe, Report, Running, Scratch};
+use gcprobe_tests::{Gcprobe, NOBODY, Report, Running, Scratch};
 
 use crate::SAMPLING;
 
-const NOBODY: u32 = 65534;
 /// It names every address.
 const SECRET: &str = "1 7fffffffffffffff the secret\n";
 

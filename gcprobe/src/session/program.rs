@@ -263,7 +263,6 @@ impl Program {
 
     pub(super) fn tell_losses(&mut self, instruments: &mut Instruments) {
         let meter = instruments.kernel.meter(self.slot);
-
         let losses = meter.lost_hits.load(Relaxed) + meter.lost_samples.load(Relaxed);
         let new = losses.saturating_sub(std::mem::replace(&mut self.losses_told, losses));
         instruments.stream.add_all(self.key, (new > 0).then_some(Event::Lost(new)));

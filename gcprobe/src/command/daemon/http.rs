@@ -172,7 +172,6 @@ impl Server {
                 Ok(plain(StatusCode::OK, "ok"))
             }
             "/health" => Ok(plain(StatusCode::SERVICE_UNAVAILABLE, "The daemon is stuck; restart it.")),
-
             _ => {
                 let audience = self.shared.config().pages;
                 if !spawn_blocking(move || audience.includes(ends)).await? {

@@ -131,7 +131,6 @@ impl Decoder for HookDecoder {
 
     fn flush(&mut self, output: &mut Output) {
         self.paced_since.clear();
-
         self.pauses.flush(output);
     }
 }
