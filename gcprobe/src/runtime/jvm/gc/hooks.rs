@@ -29,9 +29,11 @@ const NEEDED: [u8; 6] =
     [COLLECTION_ENDS, STOP_BEGINS, THREADS_STOPPED, OPERATION_RUNS, COLLECTION_STARTS, STOP_ENDS];
 /// The functions that Shenandoah's pacer waits in.
 const WAITS: u8 = u8::MAX;
+/// The function with which older releases start their own clock for a stop.
+const STARTS_CLOCK: u8 = u8::MAX - 1;
 
 /// Mangled names up to their parameters, which differ between releases.
-const FUNCTIONS: [(&str, u8); 19] = [
+const FUNCTIONS: [(&str, u8); 20] = [
     ("_ZN14RuntimeService20record_safepoint_endE", STOP_ENDS),
     ("_ZN14RuntimeService29record_safepoint_synchronizedE", THREADS_STOPPED),
     ("_ZN14RuntimeService22record_safepoint_beginE", STOP_BEGINS),
@@ -46,6 +48,7 @@ const FUNCTIONS: [(&str, u8); 19] = [
     ("_ZN15ShenandoahPacer14pace_for_allocE", PACING_BEGINS),
     ("_ZN15ShenandoahPacer4waitE", WAITS),
     ("_ZN7Monitor4waitE", WAITS),
+    ("_ZN9TimeStamp6updateE", STARTS_CLOCK),
     ("JVM_GC", GC_REQUESTED),
     ("_ZN11AllocTracer27send_allocation_in_new_tlabE", BUFFER_TAKEN),
     ("_ZN11AllocTracer33send_allocation_in_new_tlab_eventE", BUFFER_TAKEN),
@@ -78,16 +81,24 @@ impl Functions {
         }
     }
 
+    fn addresses(&self, wanted: u8) -> Vec<u64> {
+        self.0.iter().filter(|(id, ..)| *id == wanted).map(|(_, function, _)| function.address).collect()
+    }
+
     /// `None` unless pauses can be measured.
     pub fn hooks(&self, binary: &Binary) -> Option<Hooks> {
-        let waits: Vec<u64> =
-            self.0.iter().filter(|(id, ..)| *id == WAITS).map(|(_, wait, _)| wait.address).collect();
         let mut all = Vec::new();
-        for (id, function, parameters) in self.0.iter().filter(|(id, ..)| *id != WAITS) {
-            if *id == PACING_BEGINS {
+        for (id, function, parameters) in self.0.iter().filter(|(id, ..)| ![WAITS, STARTS_CLOCK].contains(id))
+        {
+            let calls_of = |callee| Code::of(binary, *function).calls_of(&self.addresses(callee));
+            if *id == STOP_BEGINS
+                && let Some(&[call, _]) = calls_of(STARTS_CLOCK).first()
+            {
+                // Before this it may write a line of its log, while the threads still run.
+                all.extend(Hook::on(binary, call, *id, 0).map(|hook| (hook, Plan::default())));
+            } else if *id == PACING_BEGINS {
                 // The function runs for every buffer; only its waits are worth a trap.
-                let spots = Code::of(binary, *function)
-                    .calls_of(&waits)
+                let spots = calls_of(WAITS)
                     .into_iter()
                     .flat_map(|[call, next]| [(call, PACING_BEGINS), (next, PACING_ENDS)]);
                 all.extend(
