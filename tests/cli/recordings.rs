@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use gcprobe_tests::{Gcprobe, Jdk, Report, Running, Scratch, eventually, gcprobe};
+use gcprobe_tests::{Gcprobe, Jdk, Report, Running, Scratch, checks::*, eventually, gcprobe};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -85,8 +85,7 @@ fn cuts_by_time_and_by_thread_add_up_to_the_whole() {
 
     // The name is longer than the kernel keeps.
     let server = report(&path, &["--thread", "request-server-main"]);
-    let total = |report: &Report| report.row("/cpu/methods", "Service.serve").number("/total");
-    assert!(total(&server) > 0.5 * server.number("/cpu/samples"));
+    assert_within("serving", server.total_share("Service.serve"), 0.5..);
     assert!(server.number("/cpu/samples") < whole.number("/cpu/samples"));
     assert!(server["gc"]["pauses"] == whole["gc"]["pauses"] && server["allocator"].is_null());
     assert_eq!(report(&path, &["--thread", "*"])["cpu"], whole["cpu"]);
@@ -117,7 +116,7 @@ fn a_killed_run_leaves_what_it_had_seen() {
         pauses > 10.0 && left.number("/gc/pauses/count") == pauses && left.has_note("without the run's end")
     );
     let share = left.number("/gc/pauses/sum_ns") / left.number("/duration_ns");
-    assert!((left.number("/gc/paused_share") / share - 1.0).abs() < 0.05);
+    assert_about("paused share", left.number("/gc/paused_share") / share, 1.0, 0.05);
     assert!(
         left.rows("/allocator/operations")
             .iter()

@@ -8,7 +8,9 @@ use std::{
 };
 
 use gcprobe_tests::{
-    Daemon, Jdk, Report, Running, Scratch, code_of, eventually, gcprobe,
+    Daemon, Jdk, Report, Running, Scratch,
+    checks::assert_within,
+    code_of, eventually, gcprobe,
     safepoint_log::{self, Log},
 };
 use nix::sys::signal::Signal;
@@ -71,7 +73,8 @@ fn the_heaps_growth_tells_allocation_where_objects_are_not_counted() {
     daemon.attached();
     let gaps = daemon.report_of(complete(jvm)).number("/gc/pauses/count") - 1.0;
     let edens = daemon.metric("gcprobe_allocated_bytes_total", &[]) / EDEN;
-    assert!(gaps > 2.0 && (0.8..1.05).contains(&(edens / gaps)), "{edens} in {gaps}");
+    assert_within("gaps", gaps, 3.0..);
+    assert_within("edens a gap", edens / gaps, 0.8..1.05);
 }
 
 #[test]

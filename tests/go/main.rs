@@ -31,7 +31,7 @@ fn check_cycles_and_sites(go: &str, flags: &[&str]) {
 
     assert_near("bytes", report.number("/allocations/bytes"), own[2], 0.05);
     let site = report.row("/allocations/sites", "main.inlined");
-    assert_near("share", site.number("/bytes") / own[2], 0.75, 0.1);
+    assert_about("share", site.number("/share"), 0.75, 0.075);
     assert_eq!(site["lines"][0]["line"], line_of("go/garbage.go", "// most"));
     let whole =
         [&["main.inlined", "main.most"][..], &["main.descend"; 6], &["main.main", "runtime.main"]].concat();
@@ -39,7 +39,8 @@ fn check_cycles_and_sites(go: &str, flags: &[&str]) {
     let triggers = report.rows("/gc/triggers");
     assert!(triggers.iter().all(|row| row["name"].as_str().unwrap().starts_with("main.")));
     assert_near("triggers", triggers.iter().map(|row| row.number("/count")).sum(), own[0], 0.1);
-    assert!(report.share("main.compute") > 0.1 && report.number("/gc/cpu_share") > 0.0);
+    assert_within("computing", report.share("main.compute"), 0.1..);
+    assert_within("collecting", report.number("/gc/cpu_share"), SOME);
 }
 
 #[test]
@@ -157,9 +158,7 @@ fn check_cgo(go: &str, flags: &[&str]) {
     let (report, own) = one_round(&["--exact", "--frequency", "500"], &words);
     assert_eq!(report.number("/gc/cycles"), own[0]);
     assert!(report.calls("calloc") >= 50 * 40 * 20);
-    assert!(
-        report.row("/cpu/methods", "main.descend").number("/total") > 0.3 * report.number("/cpu/samples")
-    );
+    assert_within("reach Go", report.total_share("main.descend"), 0.3..);
     assert_survives_kill_9(&words);
 }
 

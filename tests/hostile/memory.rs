@@ -2,6 +2,7 @@
 
 use gcprobe_tests::{
     Gcprobe, Jdk, Ocaml, Report, Ruby, Running, Scratch,
+    checks::assert_within,
     languages::{SYSTEM_PYTHON, script},
 };
 
@@ -22,7 +23,8 @@ fn assert_bears_garbage(scratch: &Scratch, words: &[String], frame: &str) {
     // It is named before the damage and not in the last seventh of the spinning, and no sample is lost for that.
     let unnamed = report.number("/cpu/samples") - whole.number("/total");
     let spinning = report.row("/cpu/methods", "spin").number("/self");
-    assert!(unnamed > 0.05 * spinning && report.number("/lost_events") == 0.0, "{}", *report);
+    assert_within("unnamed", unnamed / spinning, 0.05..);
+    assert_eq!(report["lost_events"], 0);
 }
 
 #[test]

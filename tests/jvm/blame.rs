@@ -1,6 +1,6 @@
 //! Allocation sites, triggers, and the thread that holds a safepoint up.
 
-use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::line_of, gcprobe, source};
+use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::*, gcprobe, source};
 
 /// With the bytes that the JVM says were allocated.
 fn allocate(jdk: &Jdk, class: &str, options: &[&str], arguments: &[&str]) -> (Report, f64) {
@@ -19,12 +19,8 @@ fn assert_split(report: &Report, case: &str) {
             report.row(&format!("/allocations/{list}"), name).number("/bytes")
                 / report.number("/allocations/bytes")
         };
-        println!("{case}: {most} {:.3}", share(most));
-        assert!(
-            (share(most) - 0.75).abs() < 0.03 && (share(rest) - 0.25).abs() < 0.03,
-            "{case}: {most} has {}",
-            share(most)
-        );
+        assert_about(&format!("{case}: {most}"), share(most), 0.75, 0.03);
+        assert_about(&format!("{case}: {rest}"), share(rest), 0.25, 0.03);
     }
 }
 
@@ -32,11 +28,7 @@ fn check_sites(jdk: &Jdk, collector: &str) {
     let case = format!("JDK {} {collector}", jdk.release);
     let (report, bytes) = allocate(jdk, "Allocate", &[collector], &["1600", "4"]);
     assert_split(&report, &case);
-    assert!(
-        (report.number("/allocations/bytes") / bytes - 1.0).abs() < 0.1,
-        "{case}: {}",
-        report["allocations"]["bytes"]
-    );
+    assert_near(&case, report.number("/allocations/bytes"), bytes, 0.1);
     let site = report.row("/allocations/sites", "Allocate.most");
     assert!(
         site["lines"][0]["line"] == line_of("jvm/Allocate.java", "// most")
@@ -45,11 +37,7 @@ fn check_sites(jdk: &Jdk, collector: &str) {
     );
     assert_eq!(site["stacks"][0]["frames"][1]["name"], "Allocate.main");
     let charged: f64 = report.rows("/gc/triggers").iter().map(|trigger| trigger.number("/count")).sum();
-    assert!(
-        (charged / report.number("/gc/cycles") - 1.0).abs() < 0.1,
-        "{case}: {}",
-        report["gc"]["triggers"]
-    );
+    assert_near(&case, charged, report.number("/gc/cycles"), 0.1);
 }
 
 #[test]
@@ -69,12 +57,8 @@ const SMALL_BUFFERS: [&str; 5] =
     ["-XX:+UseSerialGC", "-Xmx512m", "-Xmn400m", "-XX:-ResizeTLAB", "-XX:TLABSize=16k"];
 
 fn assert_sampled_total(report: &Report, bytes: f64) {
-    let ratio = report.number("/allocations/bytes") / bytes;
-    assert!(
-        report.has_note("windows of time") && (ratio - 1.0).abs() < 0.02,
-        "{ratio} for {}",
-        report["target"]
-    );
+    assert!(report.has_note("windows of time"), "{}", report["target"]);
+    assert_near(&report["target"]["version"].to_string(), report.number("/allocations/bytes"), bytes, 0.02);
 }
 
 #[test]
@@ -106,7 +90,7 @@ fn each_collection_is_charged_to_the_stack_that_asked_for_it() {
     let (report, _) = allocate(&Jdk::system(), "Allocate", &["-XX:+UseSerialGC", "-Xmn40m"], &["2000", "0"]);
     let count = |name| report.row("/gc/triggers", name).number("/count");
     assert_eq!(count("Allocate.most") + count("Allocate.rest"), report.number("/gc/cycles"));
-    assert!(count("Allocate.most") > count("Allocate.rest"));
+    assert_within("more by most", count("Allocate.most") - count("Allocate.rest"), 1.0..);
     assert!(report["gc"]["longest"][0]["trigger"][0]["name"].as_str().unwrap().starts_with("Allocate."));
 }
 
@@ -123,7 +107,7 @@ fn names_the_thread_and_method_that_held_everyone_up() {
     let scratch = Scratch::default();
     let report = Gcprobe::watch(&[], &scratch.java(&Jdk::system(), "Holdup", &LOOP_WITHOUT_SAFEPOINTS));
     let (longest, holdup) = (&report.rows("/gc/longest")[0], report.row("/gc/holdups", "Holdup.spin"));
-    assert!(longest.number("/time_to_safepoint_ns") > 0.5 * longest.number("/duration_ns"));
+    assert_within("waiting", longest.number("/time_to_safepoint_ns") / longest.number("/duration_ns"), 0.5..);
     assert!(
         longest["held_by"]["thread"] == "spinner" && longest["held_by"]["name"] == "Holdup.spin",
         "{}",
@@ -182,5 +166,6 @@ fn javac_is_blamed_for_its_own_allocations_and_collections() {
         |site: &&Report| site["stacks"][0]["frames"].to_string().contains("com.sun.tools.javac.Main.main");
     let share: f64 =
         report.rows("/allocations/sites").iter().filter(is_in_main).map(|site| site.number("/share")).sum();
-    assert!(triggers.len() > 2 && share > 0.8, "{share}");
+    assert_within("triggers", triggers.len() as f64, 3.0..);
+    assert_within("below main", share, 0.8..);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::*, gcprobe};
 use nix::sys::signal::Signal;
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -74,12 +74,10 @@ fn check_zgc(jdk: &Jdk) {
         .filter(|stall| stall["kind"] == "allocation stall")
         .map(|stall| stall.number("/duration_ns") / 1e6)
         .collect();
-    assert!(
-        !logged.is_empty() && stalls.len() == logged.len(),
-        "JDK {}: {stalls:?} against {logged:?}",
-        jdk.release
-    );
-    assert!((stalls.iter().sum::<f64>() / logged.iter().sum::<f64>() - 1.0).abs() < 0.01);
+    let case = format!("stalls on JDK {}", jdk.release);
+    assert_within(&case, logged.len() as f64, 1.0..);
+    assert_eq!(stalls.len(), logged.len(), "{case}: {stalls:?} against {logged:?}");
+    assert_near(&case, stalls.iter().sum(), logged.iter().sum(), 0.01);
     let finished = log
         .lines()
         .filter(|line| line.starts_with("GC(") && line.contains("Collection (") && line.contains("->"))
@@ -126,7 +124,8 @@ fn shenandoahs_pacing_equals_its_statistics() {
         own.iter().sum::<f64>(),
         lines("stall").iter().filter(is_logged).map(|wait| wait.number("/duration_ns") / 1e6).sum::<f64>(),
     );
-    assert!(own_ms > 10.0 && (seen_ms - own_ms).abs() < 0.15 * own_ms + 12.0, "{seen_ms} against {own:?}");
+    assert_within("paced, ms", own_ms, 10.0..);
+    assert_near("paced, ms", seen_ms, own_ms, 0.15 + 12.0 / own_ms);
 }
 
 #[test]
@@ -149,5 +148,6 @@ fn the_collectors_share_of_the_cpu_follows_its_pauses() {
         Gcprobe::watch(&["--frequency", "999"], &garbage(&scratch, &Jdk::system(), "Serial", "-Xmx64m"));
     // One thread runs at a time, apart from the compilers.
     let (paused, cpu) = (report.number("/gc/paused_share"), report.number("/gc/cpu_share"));
-    assert!(paused > 0.2 && (cpu - paused).abs() < 0.2, "{cpu} against {paused}");
+    assert_within("paused", paused, 0.2..);
+    assert_about("CPU less paused", cpu - paused, 0.0, 0.2);
 }

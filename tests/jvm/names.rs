@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gcprobe_tests::{Gcprobe, Jdk, Report, Running, Scratch};
+use gcprobe_tests::{Gcprobe, Jdk, Report, Running, Scratch, checks::*};
 
 /// Also checks that the JVM lives on, has printed nothing, and is left with no file.
 fn profile_split(wrapper: &[&str], options: &[&str]) -> Report {
@@ -24,8 +24,8 @@ fn profile_split(wrapper: &[&str], options: &[&str]) -> Report {
 }
 
 fn assert_split(report: &Report) {
-    let (most, rest) = (report.share("Split.most"), report.share("Split.rest"));
-    assert!((most - 0.75).abs() < 0.05 && (rest - 0.25).abs() < 0.05, "{most} and {rest}");
+    assert_about("most", report.share("Split.most"), 0.75, 0.05);
+    assert_about("rest", report.share("Split.rest"), 0.25, 0.05);
 }
 
 #[test]
@@ -47,6 +47,7 @@ fn a_jvm_that_sigquit_would_kill_is_asked_through_its_socket() {
 fn a_jvm_that_forbids_attaching_is_left_alone() {
     for options in [&["-XX:+DisableAttachMechanism"][..], &["-XX:+DisableAttachMechanism", "-Xrs"]] {
         let report = profile_split(&[], options);
-        assert!(report.share("[generated code]") > 0.9 && report.has_note("DisableAttachMechanism"));
+        assert_within("unnamed", report.share("[generated code]"), 0.9..);
+        assert!(report.has_note("DisableAttachMechanism"));
     }
 }

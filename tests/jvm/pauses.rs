@@ -3,7 +3,9 @@
 use std::fs;
 
 use gcprobe_tests::{
-    Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe,
+    Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch,
+    checks::*,
+    gcprobe,
     safepoint_log::{self, Log},
 };
 
@@ -19,9 +21,6 @@ fn garbage(scratch: &Scratch, jdk: &Jdk, collector: &str) -> Vec<String> {
     let (choice, logging) =
         (format!("-XX:+Use{collector}GC"), safepoint_log::options(jdk, &scratch.path("log")));
     let mut options = vec!["-XX:+UnlockExperimentalVMOptions", &choice, "-Xmx192m", "-Xms192m"];
-    // JDK 11 writes a line of its log inside each stop, and leaves that out of its time. More workers make ZGC's
-    // stops long enough for this not to matter.
-    options.extend((jdk.release == 11 && collector == "Z").then_some("-XX:ParallelGCThreads=16"));
     options.extend(logging.iter().map(String::as_str));
     [scratch.java(jdk, "Garbage", &options), vec!["0.6".into()]].concat()
 }
@@ -36,9 +35,9 @@ fn assert_agreement(report: &Report, log: &Log, case: &str) {
         logged = log.stops.iter().map(|&(_, stopped_ns)| stopped_ns).collect();
     }
     let logged_ns: f64 = logged.iter().sum();
-    println!("{case}: {count} pauses, {sum_ns} ns; logged {}, {logged_ns:.0} ns", logged.len());
-    assert!(count >= 3.0 && count == logged.len() as f64, "{case}: {count} against {}", logged.len());
-    assert!((sum_ns / logged_ns - 1.0).abs() < 0.05, "{case}: {sum_ns} ns against {logged_ns}");
+    assert_within(case, count, 3.0..);
+    assert_eq!(count, logged.len() as f64, "{case}");
+    assert_near(case, sum_ns, logged_ns, 0.05);
     assert_eq!(report["lost_events"], 0);
 }
 

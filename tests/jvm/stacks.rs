@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, gcprobe, source};
+use gcprobe_tests::{Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch, checks::*, gcprobe, source};
 
 const SAMPLING: [&str; 6] = ["--collect", "cpu", "--frequency", "1999", "--budget", "20%"];
 const INLINING: [&str; 6] = [
@@ -38,7 +38,8 @@ fn total(report: &Report, method: &str) -> f64 {
 /// Every cut stack is held against the Java thread, also those of the JVM's other threads.
 fn assert_whole(report: &Report, root: &str, case: &str) {
     let (whole, cut) = (total(report, root), report.number("/cpu/cut_stacks"));
-    assert!(whole > 100.0 && cut <= 0.02 * whole, "{case}: {whole} stacks reach {root} and {cut} are cut");
+    assert_within(&format!("{case}: reach {root}"), whole, 101.0..);
+    assert_within(&format!("{case}: cut short of {root}"), cut / whole, ..=0.02);
 }
 
 fn assert_medley_is_whole(jdk: &Jdk, scratch: &Scratch, options: &[&str]) {
@@ -49,10 +50,10 @@ fn assert_medley_is_whole(jdk: &Jdk, scratch: &Scratch, options: &[&str]) {
     // A walk that went astray and still ended well would skip some of these.
     let working = total(&report, "Medley.work");
     for caller in ["Medley.descend", "Medley.main", "JavaMain"] {
-        assert!((0.98..=1.0).contains(&(working / total(&report, caller))), "{case}: {caller}");
+        assert_within(&format!("{case}: {caller}"), working / total(&report, caller), 0.98..=1.0);
     }
     for callee in ["Medley.fibonacci", "java.util.HashMap.put", "Medley$Initialised$Late.<clinit>"] {
-        assert!(total(&report, callee) > 0.0, "{case}: {callee}");
+        assert_within(&format!("{case}: {callee}"), total(&report, callee), SOME);
     }
 }
 
@@ -75,15 +76,15 @@ fn assert_chain_is_known(jdk: &Jdk, scratch: &Scratch, mode: &str) {
         ("Chain.spin", 1.0),
     ];
     for (method, expected) in expected {
-        assert!((share(method) - expected).abs() < 0.05, "{case}: {method} has {}", share(method));
+        assert_about(&format!("{case}: {method}"), share(method), expected, 0.05);
     }
     let hottest = &report.row("/cpu/methods", "Chain.spin").rows("/lines")[0];
     assert_eq!((&hottest["file"], &hottest["line"]), (&"Chain.java".into(), &hot_line().into()), "{case}");
-    assert!(hottest.number("/self") > 0.95 * total(&report, "Chain.both"), "{case}: {}", **hottest);
+    assert_within(&case, hottest.number("/self") / total(&report, "Chain.both"), 0.95..);
 }
 
 fn hot_line() -> usize {
-    1 + include_str!("workloads/Chain.java").lines().position(|line| line.ends_with("the hot line")).unwrap()
+    line_of("jvm/Chain.java", "the hot line")
 }
 
 #[test]
@@ -138,7 +139,7 @@ fn javac_is_walked_from_its_start_to_its_exit() {
     javac.args(SAMPLING).args(["--format", "json", "--", &jdk.tool("javac"), "-d", &scratch.path("")]);
     let report = Gcprobe(Running::spawn(javac.args(sources))).report();
     assert_whole(&report, "com.sun.tools.javac.Main.main", "javac");
-    assert!(total(&report, "com.sun.tools.javac.comp.Attr.attribClass") > 0.0);
+    assert_within("attributing", total(&report, "com.sun.tools.javac.comp.Attr.attribClass"), SOME);
 }
 
 #[test]
@@ -155,7 +156,7 @@ fn a_class_is_not_named_after_the_next_at_its_address() {
         let report =
             profile(scratch.java(&Jdk::system(), "Tenants", &["-XX:+UseSerialGC", mode]), &["6"], &[]);
         for index in 0..6 {
-            assert!(total(&report, &format!("Tenants$Busy{index}.accept")) > 0.0);
+            assert_within(mode, total(&report, &format!("Tenants$Busy{index}.accept")), SOME);
             assert!(report.find("/cpu/methods", &format!("Tenants$Idle{index}.accept")).is_none(), "{mode}");
         }
     }
@@ -171,7 +172,7 @@ fn addresses_tell_the_callers_of_compiled_code_apart() {
         rows.iter().filter(|row| is_counted(row)).map(|row| row.number("/count")).sum()
     };
     let from_most = count(&|row| row["ret"] == rows[0]["ret"]) / count(&|_| true);
-    assert!((from_most - 0.75).abs() < 0.05, "{from_most}");
+    assert_about("from most", from_most, 0.75, 0.05);
     // The compiled code keeps no frame pointer, so only the unwinder knows where one would be.
     assert!(rows.iter().all(|row| row["bp"].as_u64().is_some_and(|bp| bp > 1 << 40 && bp % 16 == 0)));
 }

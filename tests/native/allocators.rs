@@ -1,6 +1,6 @@
 //! Exact counts and true times, in each allocator and each way of linking it.
 
-use gcprobe_tests::{Gcprobe, Report, Running, Scratch, gcprobe, library};
+use gcprobe_tests::{Gcprobe, Report, Running, Scratch, checks::assert_near, gcprobe, library};
 
 const ROUNDS: u64 = 200;
 
@@ -94,8 +94,7 @@ fn a_call_of_known_length_reads_within_five_percent() {
     let preload = format!("LD_PRELOAD={}", scratch.compile("native/slow_allocator.c", &["-shared"]));
     let program = scratch.compile("native/paced.c", &[]);
     let report = Gcprobe::watch(&["--exact"], &["env", &preload, &program, "50", "2000", "0"]);
-    let median_ns = report.operation("malloc").number("/p50_ns");
-    assert!((47_500.0..52_500.0).contains(&median_ns), "{median_ns}");
+    assert_near("median, ns", report.operation("malloc").number("/p50_ns"), 50e3, 0.05);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Hot functions are sampled, and the report says so.
 
-use gcprobe_tests::{Gcprobe, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Running, Scratch, checks::*, gcprobe};
 
 #[test]
 fn a_hot_loop_is_sampled_while_a_rare_call_stays_exact() {
@@ -13,9 +13,10 @@ fn a_hot_loop_is_sampled_while_a_rare_call_stays_exact() {
     for name in ["malloc", "free"] {
         let operation = report.operation(name);
         assert_eq!(operation["exact"], false);
-        assert!(operation.number("/timed") > 0.0 && operation.number("/coverage") < 0.2, "{}", *operation);
+        assert_within("timed", operation.number("/timed"), SOME);
+        assert_within("coverage", operation.number("/coverage"), ..0.2);
     }
-    assert!(report.number("/allocator/cpu_share") > 0.5);
+    assert_within("allocating", report.number("/allocator/cpu_share"), 0.5..);
 }
 
 #[test]
@@ -50,5 +51,7 @@ fn threads_that_switch_often_are_still_sampled() {
     let probe = Gcprobe::attach(workload.pid(), &["--collect", "cpu"]);
     workload.round();
     let report = probe.interrupt();
-    assert!(report.share("handle_request") > 0.3 && report.has_note("switch too often"), "{}", *report);
+    assert!(report.has_note("switch too often"), "{}", *report);
+    println!("TEMP {}", report["cpu"]["samples"]);
+    assert_within("handling", report.share("handle_request"), 0.3..);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gcprobe_tests::{Gcprobe, Report, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Report, Running, Scratch, checks::*, gcprobe};
 
 const SAMPLING: [&str; 4] = ["--collect", "cpu", "--frequency", "999"];
 
@@ -11,13 +11,13 @@ fn finds_a_known_split_on_a_thread_that_starts_later() {
     let scratch = Scratch::default();
     let report =
         Gcprobe::watch(&SAMPLING, &[&scratch.compile("native/split.c", &["-fomit-frame-pointer"]), "3"]);
-    let (most, rest) = (report.share("most"), report.share("rest"));
-    assert!((most - 0.75).abs() < 0.04 && (rest - 0.25).abs() < 0.04, "{most} and {rest}");
+    assert_about("most", report.share("most"), 0.75, 0.04);
+    assert_about("rest", report.share("rest"), 0.25, 0.04);
     let samples = report.number("/cpu/samples");
     // A virtual machine's timer runs on while the host has taken the CPU, so only the clock bounds it above.
-    assert!((2700.0..report.number("/duration_ns") / 1e6).contains(&samples), "{samples}");
-    assert!(report.row("/cpu/methods", "work").number("/total") > 0.99 * samples);
-    assert!(report.number("/cpu/cut_stacks") < 0.01 * samples);
+    assert_within("samples", samples, 2700.0..report.number("/duration_ns") / 1e6);
+    assert_within("whole", report.total_share("work"), 0.99..);
+    assert_within("cut", report.number("/cpu/cut_stacks") / samples, ..0.01);
     assert!(report["allocator"].is_null() && report["gc"].is_null());
 }
 
@@ -56,8 +56,7 @@ fn run_jit(wrapper: &[&str], steps: &[&str]) -> Report {
 
 fn assert_equal_shares(report: &Report, names: &[&str]) {
     for name in names {
-        let share = report.share(name);
-        assert!((share - 1.0 / names.len() as f64).abs() < 0.06, "{name} has {share} in {}", report["cpu"]);
+        assert_about(name, report.share(name), 1.0 / names.len() as f64, 0.06);
     }
 }
 
@@ -66,7 +65,7 @@ fn a_map_that_grows_overlaps_or_is_torn_gives_the_right_names() {
     let steps = ["=@0 200 both\n", "1", "+@1 10 torn in", "0", "+ two\n", "1", "1"];
     let report = run_jit(&[], &steps);
     assert_equal_shares(&report, &["both", "torn in two"]);
-    assert!(report.row("/cpu/methods", "run_piece").number("/total") > 0.95 * report.number("/cpu/samples"));
+    assert_within("whole", report.total_share("run_piece"), 0.95..);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! More threads, stacks and calls than gcprobe has room for at once.
 
-use gcprobe_tests::{Gcprobe, Running, Scratch, gcprobe};
+use gcprobe_tests::{Gcprobe, Running, Scratch, checks::assert_within, gcprobe};
 use nix::sys::signal::Signal;
 
 fn check_crowd(waiting: u64, fleeting: u64) {
@@ -11,8 +11,7 @@ fn check_crowd(waiting: u64, fleeting: u64) {
     assert_eq!(report["lost_events"], 0);
     // Each computes for half a second.
     for name in ["early", "late"] {
-        let samples = report.row("/cpu/methods", name).number("/total");
-        assert!((200.0..375.0).contains(&samples), "{name}: {samples}");
+        assert_within(name, report.row("/cpu/methods", name).number("/total"), 200.0..375.0);
     }
 }
 
@@ -36,7 +35,7 @@ fn every_sample_is_in_the_stacks_when_nearly_all_differ() {
     let folded = Running::spawn(gcprobe().args(["report", "--format", "folded", &recording])).finish().output;
     let counts: Vec<f64> =
         folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect();
-    assert!(counts.len() > 5000, "{} stacks", counts.len());
+    assert_within("stacks", counts.len() as f64, 5001.0..);
     assert_eq!(counts.iter().sum::<f64>(), report.number("/cpu/samples"));
 }
 

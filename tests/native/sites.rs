@@ -1,6 +1,6 @@
 //! Sizes, and the stacks behind the allocator's calls.
 
-use gcprobe_tests::{Gcprobe, Scratch};
+use gcprobe_tests::{Gcprobe, Scratch, checks::*};
 use serde_json::json;
 
 #[test]
@@ -11,7 +11,8 @@ fn exact_calls_give_sizes_and_bytes_by_stack() {
     assert_eq!(report.operation("malloc")["sizes"], json!([[512, 60_000]]));
     assert_eq!(report.operation("calloc")["sizes"], json!([[512, 20_000]]));
     let most = report.row("/allocations/sites", "most");
-    assert!((most.number("/bytes") / 80e6 - 0.75).abs() < 0.03 && most["caller"] == "main", "{}", *most);
+    assert_about("most", most.number("/bytes") / 80e6, 0.75, 0.03);
+    assert_eq!(most["caller"], "main");
 }
 
 #[test]
@@ -29,6 +30,7 @@ fn sampled_calls_rank_stacks_by_cpu_and_give_no_bytes() {
     assert!(report["allocations"]["bytes"].is_null());
     for name in ["most", "rest"] {
         let site = report.row("/allocations/sites", name);
-        assert!(site["bytes"].is_null() && site.number("/samples") > 0.0, "{}", *site);
+        assert!(site["bytes"].is_null(), "{}", *site);
+        assert_within(name, site.number("/samples"), SOME);
     }
 }

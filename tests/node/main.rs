@@ -51,7 +51,8 @@ fn check_compiler(node: &str) {
     let words = [node, "--trace-gc", "/usr/bin/tsc", "--noEmit", &scratch.path("main.ts")];
     let (output, log) = launch(&["trace", "--format", "jsonl"], &words.map(String::from));
     let pauses: Vec<_> = output.lines().map(Report::parse).filter(|line| line["event"] == "pause").collect();
-    assert!(log.len() >= 5 && pauses.len() == log.len(), "{} against {}", pauses.len(), log.len());
+    assert_within("collections", log.len() as f64, 5.0..);
+    assert_eq!(pauses.len(), log.len());
     for (pause, own) in pauses.iter().zip(&log) {
         assert_eq!(
             format!("{} ({})", pause["kind"].as_str().unwrap(), pause["cause"].as_str().unwrap()),
@@ -131,8 +132,9 @@ fn check_names(node: &str) {
     };
     let triggered = |function| sum("/gc/triggers", "/count", function);
     // The optimiser may inline one in the other.
-    assert!(triggered("allocate") + triggered("work") > 0.7 * own[0], "{}", report["gc"]["triggers"]);
-    assert!(sum("/cpu/methods", "/total", "main") > 0.0 && report.number("/gc/cpu_share") > 0.0);
+    assert_within("triggered", (triggered("allocate") + triggered("work")) / own[0], 0.7..);
+    assert_within("below main", sum("/cpu/methods", "/total", "main"), SOME);
+    assert_within("collecting", report.number("/gc/cpu_share"), SOME);
     assert!(!report.has_note("--perf-basic-prof"));
 }
 

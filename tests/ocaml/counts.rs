@@ -1,6 +1,6 @@
 //! Collections and words against `Gc.quick_stat`.
 
-use gcprobe_tests::{OTHER_OCAMLS, Ocaml, Report, Scratch};
+use gcprobe_tests::{OTHER_OCAMLS, Ocaml, Report, Scratch, checks::*};
 
 use crate::{native, watch_round};
 
@@ -19,8 +19,7 @@ fn assert_agreement(report: &Report, numbers: &[f64]) {
     );
     assert_eq!(words("promoted words"), numbers[4]);
     let of_collections: f64 = report.rows("/gc/kinds").iter().map(|kind| kind.number("/sum_ns")).sum();
-    let share = of_collections / report.number("/gc/pauses/sum_ns");
-    assert!((0.9..1.02).contains(&share), "collections have {share} of the pause time");
+    assert_within("in collections", of_collections / report.number("/gc/pauses/sum_ns"), 0.9..1.02);
 }
 
 fn check_native_and_bytecode(ocaml: &Ocaml) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::Command};
 
-use gcprobe_tests::{Ocaml, Running, Scratch};
+use gcprobe_tests::{Ocaml, Running, Scratch, checks::*};
 use serde_json::Value;
 
 use crate::{formats::trace_round, native};
@@ -110,7 +110,6 @@ fn pauses_are_as_long_as_the_ring_says_on_other_versions() {
     assert_eq!(traced.len(), recorded.len());
     let (traced, recorded): (Vec<f64>, Vec<f64>) =
         traced.into_iter().zip(recorded).filter(|&(_, ns)| ns > 50e3).unzip();
-    let ratio = traced.iter().sum::<f64>() / recorded.iter().sum::<f64>();
-    println!("{} pauses over 50 us, {ratio:.4} times the ring's sum", traced.len());
-    assert!(traced.len() > 100 && (ratio - 1.0).abs() < 0.05, "{ratio}");
+    assert_within("pauses over 50 us", traced.len() as f64, 101.0..);
+    assert_near("paused, ns", traced.iter().sum(), recorded.iter().sum(), 0.05);
 }

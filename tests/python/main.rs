@@ -27,7 +27,7 @@ fn check_collections(python: &str, threaded: &str) -> Report {
     }
 
     let trigger = report.row("/gc/triggers", "garbage.tie");
-    assert!(trigger.number("/count") > 0.8 * own[0], "{}", report["gc"]["triggers"]);
+    assert_within("triggered", trigger.number("/count") / own[0], 0.8..);
     let stack = heaviest_stack(&trigger);
     let callers = [&["garbage.tie"][..], &["garbage.descend"; 4], &["garbage.work"]].concat();
     let root = if threaded == "1" { "threading.Thread._bootstrap" } else { "garbage.<module>" };
@@ -35,10 +35,11 @@ fn check_collections(python: &str, threaded: &str) -> Report {
     // From 3.12 on, a collection waits for the end of the loop's body.
     let line = trigger.number("/lines/0/line") as usize - line_of("python/garbage.py", "# tie");
     assert!(line <= 1, "{}", trigger["lines"]);
-    let share = |name| report.row("/cpu/methods", name).number("/total") / report.number("/cpu/samples");
     // One is a generator, and the other runs without the GIL.
-    assert!(report.share("garbage.größe") > 0.1 && share("garbage.compress") > 0.01);
-    assert!(share("garbage.work") > 0.9 && report.number("/gc/cpu_share") > 0.0);
+    assert_within("generating", report.share("garbage.größe"), 0.1..);
+    assert_within("compressing", report.total_share("garbage.compress"), 0.01..);
+    assert_within("working", report.total_share("garbage.work"), 0.9..);
+    assert_within("collecting", report.number("/gc/cpu_share"), SOME);
     report
 }
 
@@ -103,8 +104,7 @@ fn check_pip(python: &str) {
         ended.errors
     );
     let report = Gcprobe::launch(&["--frequency", "500"], &words);
-    let total = |name| report.find("/cpu/methods", name).map_or(0.0, |row| row.number("/total"));
-    assert!(total("importlib._bootstrap._find_and_load") > 0.2 * report.number("/cpu/samples"));
+    assert_within("importing", report.total_share("importlib._bootstrap._find_and_load"), 0.2..);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_build_with_neither_symbols_nor_probes_has_frames_and_a_note() {
     );
     let (report, _) = one_round(&[], &garbage(&python, "30000", "0"));
     assert!(report["gc"].is_null() && report.has_note("neither symbols nor USDT probes"));
-    assert!(report.share("garbage.größe") > 0.1);
+    assert_within("generating", report.share("garbage.größe"), 0.1..);
 }
 
 #[test]

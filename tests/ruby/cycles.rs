@@ -1,4 +1,4 @@
-use gcprobe_tests::{Gcprobe, Report, Ruby, Running, Scratch, checks::phase_names, gcprobe};
+use gcprobe_tests::{Gcprobe, Report, Ruby, Running, Scratch, checks::*, gcprobe};
 
 use crate::{objects, other_rubies};
 
@@ -23,8 +23,7 @@ fn check_counts(ruby: Ruby) {
     assert!(phases <= report.number("/gc/pauses/sum_ns"));
     // Ruby counts CPU time from a little before each pause to a little after; pauses hold any wait for a CPU.
     let ratio = report.number("/gc/pauses/sum_ns") / 1e6 / cpu_ms;
-    println!("{ruby:?}: pauses are {ratio:.3} of its own time");
-    assert!((0.75..2.5).contains(&ratio), "{ruby:?}: {ratio}");
+    assert_within(&format!("{ruby:?}"), ratio, 0.75..2.5);
     assert_eq!(workload.finish().status, 0);
 }
 
@@ -68,9 +67,7 @@ fn rdoc_is_measured_from_its_first_collection() {
     let report = Report::parse(&ended.output);
     assert_eq!(report.number("/gc/cycles"), own[0]);
     assert!((0.0..200.0).contains(&(objects(&report, "allocated") - own[1])));
-    let share =
-        report.row("/cpu/methods", "RDoc::RDoc#document").number("/total") / report.number("/cpu/samples");
-    assert!(share > 0.5, "{share}");
+    assert_within("documenting", report.total_share("RDoc::RDoc#document"), 0.5..);
     assert!(report.rows("/gc/triggers").iter().any(|row| row["name"].to_string().contains("RDoc::")));
 }
 

@@ -1,4 +1,4 @@
-use gcprobe_tests::{Gcprobe, Report, Ruby, Running, checks::line_of, source};
+use gcprobe_tests::{Gcprobe, Report, Ruby, Running, checks::*, source};
 
 use crate::{objects, other_rubies};
 
@@ -11,14 +11,13 @@ fn check_frames(ruby: &Ruby, options: &[&str]) {
     let workload = source("ruby/blame.rb");
     let words = ruby.words(&[options, &[workload.to_str().unwrap()]].concat());
     let report = Gcprobe::launch(&["--frequency", "499", "--exact"], &words);
-    eprintln!("{ruby:?} {options:?}");
-    let total = |name| report.row("/cpu/methods", name).number("/total") / report.number("/cpu/samples");
+    println!("{ruby:?} {options:?}");
     // On the main thread, on another, and in a fiber.
     for name in ["Shop::Till#count", "Shop::Till.sort_coins", "Array#sort", "Shop::Till#make_points"] {
-        assert!(total(name) > 0.1, "{name}: {}", total(name));
+        assert_within(name, report.total_share(name), 0.1..);
     }
     assert_line(&report.row("/cpu/methods", "block in Shop::Till#count"), "counts");
-    assert!(report.number("/gc/cpu_share") > 0.0);
+    assert_within("collecting", report.number("/gc/cpu_share"), SOME);
 
     assert_line(&report.row("/gc/triggers", "Shop::Till#make_points"), "makes points");
     assert_line(&report.row("/gc/triggers", "Shop::Till#tidy"), "tidies");
@@ -26,8 +25,8 @@ fn check_frames(ruby: &Ruby, options: &[&str]) {
 
     let site = report.row("/allocations/sites", "Shop::Till#make_points");
     assert_line(&site, "makes points");
-    let points = report.row("/allocations/types", "Point");
-    assert!(site.number("/share") > 0.5 && points.number("/share") > 0.5, "{} {}", *site, *points);
+    assert_within("the site", site.number("/share"), 0.5..);
+    assert_within("points", report.row("/allocations/types", "Point").number("/share"), 0.5..);
 }
 
 #[test]
@@ -37,8 +36,8 @@ fn allocation_in_rare_windows_adds_up_to_rubys_own_count() {
     workload.round();
     let report = probe.interrupt();
     // Each slot of this Ruby has 40 bytes.
-    let ratio = report.number("/allocations/bytes") / (40.0 * objects(&report, "allocated"));
-    assert!((0.99..1.01).contains(&ratio), "{ratio}");
+    assert_near("bytes", report.number("/allocations/bytes"), 40.0 * objects(&report, "allocated"), 0.01);
+    println!("TEMP {}", report["allocations"]["types"]);
     assert_eq!(report["allocations"]["types"][0]["name"], "String", "{}", report["allocations"]["types"]);
 }
 

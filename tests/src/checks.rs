@@ -2,6 +2,9 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    fmt::Debug,
+    ops::{RangeBounds, RangeFrom},
+    panic::Location,
     thread,
     time::Duration,
 };
@@ -9,6 +12,9 @@ use std::{
 use nix::sys::signal::Signal;
 
 use crate::{Daemon, Gcprobe, Report, Running, Scratch, eventually, gcprobe};
+
+/// Any figure above zero.
+pub const SOME: RangeFrom<f64> = f64::MIN_POSITIVE..;
 
 /// Attaches for one round, and gives the workload's numbers too.
 pub fn one_round(options: &[&str], words: &[String]) -> (Report, Vec<f64>) {
@@ -27,9 +33,22 @@ pub fn traced_round(words: &[String]) -> (Vec<Report>, Vec<f64>) {
     )
 }
 
+/// For a figure that chance or the machine moves. `--show-output` tells how much room each has.
+#[track_caller]
+pub fn assert_within(what: &str, figure: f64, range: impl RangeBounds<f64> + Debug) {
+    println!("{}: {what}: {figure:.4} in {range:.4?}", Location::caller());
+    assert!(range.contains(&figure), "{what}: {figure} is not in {range:?}");
+}
+
+#[track_caller]
+pub fn assert_about(what: &str, figure: f64, expected: f64, tolerance: f64) {
+    assert_within(what, figure, expected - tolerance..expected + tolerance);
+}
+
+/// The tolerance is a share of the runtime's own figure.
+#[track_caller]
 pub fn assert_near(what: &str, measured: f64, own: f64, tolerance: f64) {
-    println!("{what}: {measured:.3} against {own:.3}");
-    assert!((measured / own - 1.0).abs() <= tolerance, "{what}: {measured} against {own}");
+    assert_about(&format!("{what} ({measured:.0} against {own:.0})"), measured / own, 1.0, tolerance);
 }
 
 pub fn assert_recording_gives_the_same_report(words: &[String]) {

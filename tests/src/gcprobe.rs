@@ -131,6 +131,11 @@ impl Report {
         self.row("/cpu/methods", method).number("/self") / self.number("/cpu/samples")
     }
 
+    /// The share of the samples that struck in a method or in what it called.
+    pub fn total_share(&self, method: &str) -> f64 {
+        self.row("/cpu/methods", method).number("/total") / self.number("/cpu/samples")
+    }
+
     pub fn has_note(&self, words: &str) -> bool {
         self.0["notes"].to_string().contains(words)
     }

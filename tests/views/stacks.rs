@@ -1,6 +1,6 @@
 //! The formats that hold one kind of stacks, against the JSON report of the same run.
 
-use gcprobe_tests::{Browser, Recorded, Running, Scratch, keys::ESCAPE};
+use gcprobe_tests::{Browser, Recorded, Running, Scratch, checks::*, keys::ESCAPE};
 
 use crate::garbage;
 
@@ -38,7 +38,8 @@ fn folded_and_pprof_add_up_to_the_report() {
         let folded = run.text("folded", &["--stacks", kind]);
         let folded_own = folded_sum(&folded, |stack| stack.ends_with(";Garbage.main;Garbage.allocate"));
         assert!((folded_sum(&folded, |_| true) - total).abs() <= 1.0, "{kind}: {total} in\n{folded}");
-        assert!(own > 0.0 && (folded_own - own).abs() <= 0.02 * total + 2.0, "{kind}: {own} in\n{folded}");
+        assert_within(kind, own, SOME);
+        assert_about(kind, (folded_own - own) / total, 0.0, 0.02 + 2.0 / total);
 
         let path = run.write("pprof", &["--stacks", kind]);
         let top = pprof(&path, &["-top", pprof_option]).replace('B', "");
@@ -61,7 +62,8 @@ fn pprof_gives_cpu_time_from_the_innermost_frame_out() {
     let (most, work) = (columns("most"), columns("work"));
     // A sample stands for a millisecond.
     let expected_ms = run.report.row("/cpu/methods", "most").number("/self");
-    assert!(top.contains("Type: cpu") && (most[0] / expected_ms - 1.0).abs() < 0.02, "{top}");
+    assert!(top.contains("Type: cpu"), "{top}");
+    assert_near("most, ms", most[0], expected_ms, 0.02);
     assert!(work[0] < most[0] / 10.0 && work[1] > most[1], "{top}");
 }
 
@@ -72,7 +74,7 @@ fn svg_is_in_proportion_and_zooms_and_searches() {
     browser.evaluate("$$('#boxes > svg').find((box) => box.textContent.startsWith('most (')).id = 'most'");
     let width =
         || browser.evaluate("$('#most').width.baseVal.valueInSpecifiedUnits").as_f64().unwrap() / 100.0;
-    let share = run.report.row("/cpu/methods", "most").number("/total") / run.report.number("/cpu/samples");
+    let share = run.report.total_share("most");
     assert!((width() - share).abs() < 0.01, "{} against {share}", width());
     browser.click("#most rect");
     assert_eq!(width(), 1.0);
