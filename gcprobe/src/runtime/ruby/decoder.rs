@@ -76,7 +76,9 @@ impl RubyDecoder {
         };
         let context = threads::find_context(&mut self.calls, &self.memory, anchor.vm);
         let objspace = Objspace::find(&mut self.calls, &self.memory, anchor);
-        let is_incomplete = objspace.is_err() || context.is_none() && ruby.release.is_some();
+        let of_instances = objects::maker_of_instances(&mut self.calls, &self.memory, self.subject.bias);
+        let lacks_maker = wishes.allocations && of_instances.is_none() && objects::needs_maker_found(&ruby);
+        let is_incomplete = objspace.is_err() || lacks_maker || context.is_none() && ruby.release.is_some();
         if is_incomplete && matches!(self.state, State::Starting) && self.early_looks < MOST_EARLY_LOOKS {
             self.early_looks += 1;
             return Vec::new();
@@ -99,7 +101,6 @@ impl RubyDecoder {
         probes.extend(ruby.hook(build::VM_ENDS, VM_ENDS, 0).map(|hook| Probe::Code(hook, copying)));
         if wishes.allocations && context.is_some() {
             output.push(Event::Measuring(Measure::Objects));
-            let of_instances = objects::maker_of_instances(&mut self.calls, &self.memory, self.subject.bias);
             let hooks = objects::sampling_hooks(&ruby, of_instances, ALLOCATES);
             probes.extend(hooks.into_iter().map(|(hook, plan)| Probe::Code(hook, plan)));
         }

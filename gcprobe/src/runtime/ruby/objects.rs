@@ -50,6 +50,11 @@ fn makers(ruby: &CRuby) -> Vec<(&'static str, usize, Option<usize>)> {
     makers
 }
 
+/// Whether instances would go unseen without [`maker_of_instances`].
+pub fn needs_maker_found(ruby: &CRuby) -> bool {
+    makers(ruby).iter().any(|&(name, ..)| name == OF_INSTANCES) && ruby.function(OF_INSTANCES).is_none()
+}
+
 /// A stripped Ruby has no symbol for it, but it is what allocates a `BasicObject`.
 pub fn maker_of_instances(calls: &mut Calls, memory: &Memory, bias: u64) -> Option<Symbol> {
     let class = memory.read(bias.wrapping_add(calls.ruby.basic_object?))?;
