@@ -26,9 +26,12 @@ fn assert_split(report: &Report, case: &str) {
 
 fn check_sites(jdk: &Jdk, collector: &str) {
     let case = format!("JDK {} {collector}", jdk.release);
-    let (report, bytes) = allocate(jdk, "Allocate", &[collector], &["1600", "4"]);
+    let options: Vec<_> =
+        [collector].into_iter().chain((jdk.release == 8).then_some("-XX:-FastTLABRefill")).collect();
+    let (report, bytes) = allocate(jdk, "Allocate", &options, &["1600", "4"]);
+    assert!(!report.has_note("FastTLABRefill"), "{case}");
     assert_split(&report, &case);
-    assert_near(&case, report.number("/allocations/bytes"), bytes, 0.1);
+    assert_near(&case, report.number("/allocations/bytes"), bytes, 0.05);
     let site = report.row("/allocations/sites", "Allocate.most");
     assert!(
         site["lines"][0]["line"] == line_of("jvm/Allocate.java", "// most")
@@ -50,6 +53,17 @@ fn finds_a_known_split_between_phases_of_very_different_rates() {
 #[test]
 fn finds_it_on_other_versions() {
     OTHER_JDKS.into_iter().for_each(|release| check_sites(&Jdk::other(release), "-XX:+UseParallelGC"));
+}
+
+#[test]
+fn buffers_that_compiled_code_takes_unseen_count_on_other_versions() {
+    let options = ["-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1"];
+    let (report, bytes) = allocate(&Jdk::other(8), "Allocate", &options, &["1600", "0"]);
+    assert_near("bytes", report.number("/allocations/bytes"), bytes, 0.02);
+    assert!(
+        report["allocations"]["sites"][0]["name"] == "[C1-compiled code]"
+            && report.has_note("-XX:-FastTLABRefill")
+    );
 }
 
 /// Too many for the budget. In a small heap, the pauses would leave little of it.

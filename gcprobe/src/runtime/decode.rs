@@ -92,6 +92,14 @@ impl Output {
         self.charge(name, Purpose::Trigger { pause_ns: None }, 1.0, time_ns);
     }
 
+    /// Bytes that were counted and not seen, with the reason for a class and a site.
+    pub fn allocated_unseen(&mut self, reason: &'static str, bytes: u64, time_ns: u64) {
+        if bytes > 0 {
+            self.push(Event::Allocated { class: reason.into(), bytes, time_ns, thread: 0 });
+            self.charge(reason, Purpose::MoreAllocation, bytes as f64, time_ns);
+        }
+    }
+
     /// To a stack that is only a name.
     pub fn charge(&mut self, name: &str, purpose: Purpose, weight: f64, time_ns: u64) {
         let stack = Arc::new(Stack { frames: vec![Frame::native(name.into())], ..Stack::default() });

@@ -44,6 +44,8 @@ pub struct HotSpot {
     pub stub_list: Option<u64>,
     /// The count of the bytes that threads which have ended allocated.
     pub exited_bytes: Option<u64>,
+    /// The `bool` by which code from the C1 compiler takes its buffers without calling the JVM.
+    pub fast_refills: Option<u64>,
 }
 
 /// The addresses of three `bool`s.
@@ -64,6 +66,7 @@ impl HotSpot {
             (SymbolKind::Data, b"_ZN13ThreadService23_exited_allocated_bytesE") => {
                 jvm.exited_bytes = Some(symbol.address)
             }
+            (SymbolKind::Data, b"FastTLABRefill") => jvm.fast_refills = Some(symbol.address),
             (SymbolKind::Data, b"DisableAttachMechanism") => {
                 jvm.attach_flags.attach_disabled = Some(symbol.address)
             }

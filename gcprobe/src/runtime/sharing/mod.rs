@@ -12,7 +12,7 @@ use std::{mem, sync::Arc};
 
 use self::seen::{Seen, Waiting, rate, sum};
 use super::{Observation, Output};
-use crate::event::{Event, Purpose};
+use crate::event::Purpose;
 
 /// Fewer hits than this say little about others, so more are awaited for a while.
 const FEWEST_HITS: u64 = 100;
@@ -144,11 +144,7 @@ impl Sharing {
                 left -= given;
             }
         }
-        let bytes = (left as u64).saturating_mul(self.unit_bytes);
-        if bytes > 0 {
-            output.push(Event::Allocated { class: UNSEEN.into(), bytes, time_ns, thread: 0 });
-            output.charge(UNSEEN, Purpose::MoreAllocation, bytes as f64, time_ns);
-        }
+        output.allocated_unseen(UNSEEN, (left as u64).saturating_mul(self.unit_bytes), time_ns);
     }
 }
 
@@ -167,6 +163,7 @@ mod tests {
     use gcprobe_common::{Hit, StackRule};
 
     use super::*;
+    use crate::event::Event;
 
     /// Each turn takes 100 ms: how many bytes are counted, and whose 200 hits of 1,000 bytes come how far apart.
     fn shares(turns: &[(u64, &'static str, u64)]) -> HashMap<String, u64> {

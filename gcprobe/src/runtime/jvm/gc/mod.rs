@@ -32,6 +32,7 @@ pub fn decoder(jvm: Arc<HotSpot>, subject: Subject) -> Box<dyn Decoder> {
     }
     let pauses = Pauses::new(jvm.clone(), subject.bias, subject.wishes.triggers);
     Box::new(HookDecoder {
+        unread_refill_flag: jvm.fast_refills.filter(|_| subject.wishes.allocations),
         jvm,
         subject,
         has_planned: false,
@@ -46,14 +47,29 @@ struct HookDecoder {
     /// Its wish for allocations is cleared once it is met.
     subject: Subject,
     has_planned: bool,
+    unread_refill_flag: Option<u64>,
     allocations: Allocations,
     pauses: Pauses,
     /// By thread.
     paced_since: HashMap<u32, u64>,
 }
 
+impl HookDecoder {
+    /// The flag has its last value once the JVM has started.
+    fn read_refill_flag(&mut self, output: &mut Output) {
+        let Subject { process, bias, wishes, .. } = &self.subject;
+        let is_set = |flag: u64| process.read::<u8>(flag.wrapping_add(*bias)).is_ok_and(|byte| byte != 0);
+        let is_settled =
+            |_: &mut u64| !wishes.allocations && self.jvm.attach_flags.started.is_none_or(is_set);
+        if self.unread_refill_flag.take_if(is_settled).is_some_and(is_set) {
+            self.allocations.note_fast_refills(output);
+        }
+    }
+}
+
 impl Decoder for HookDecoder {
     fn plan(&mut self, output: &mut Output) -> Vec<Probe> {
+        self.read_refill_flag(output);
         self.allocations.tick(output);
         let Some(hooks) = &self.jvm.hooks else { return Vec::new() };
         let (wishes, mut planned) = (&mut self.subject.wishes, Vec::new());
@@ -126,6 +142,7 @@ impl Decoder for HookDecoder {
     }
 
     fn settle(&mut self, output: &mut Output) {
+        self.read_refill_flag(output);
         self.allocations.settle(output);
     }
 
