@@ -42,6 +42,7 @@ const MOST_SURVEYS_KEPT: usize = 512;
 /// Stacks a second for each pool of a process: more at first, so that a short run has enough.
 const EARLY_STACKS: f64 = 300.0;
 const LATER_STACKS: f64 = 100.0;
+const UNBUDGETED_STACKS: f64 = 1000.0;
 const EARLY: Duration = Duration::from_secs(5);
 
 const NOTABLE_HOLD: Duration = Duration::from_millis(200);
@@ -253,7 +254,13 @@ impl Session {
         for program in self.programs.values_mut() {
             program.plan(&mut self.instruments);
             program.tell_losses(&mut self.instruments);
-            let rate = if is_tight || program.since.elapsed() > EARLY { LATER_STACKS } else { EARLY_STACKS };
+            let rate = if self.instruments.budget.is_none() && !program.has_had_losses() {
+                UNBUDGETED_STACKS
+            } else if is_tight || program.since.elapsed() > EARLY {
+                LATER_STACKS
+            } else {
+                EARLY_STACKS
+            };
             let count = rate * elapsed.as_secs_f64() / (programs as f64).sqrt();
             self.instruments.kernel.allow_more_stacks(program.slot, count);
         }

@@ -268,6 +268,10 @@ impl Program {
         instruments.stream.add_all(self.key, (new > 0).then_some(Event::Lost(new)));
     }
 
+    pub(super) fn has_had_losses(&self) -> bool {
+        self.losses_told > 0
+    }
+
     pub(super) fn lift_probes(&mut self, instruments: &mut Instruments) -> Result<()> {
         self.hooks = None;
         let mut events = vec![Event::Watched { duration_ns: self.since.elapsed().as_nanos() as u64 }];
