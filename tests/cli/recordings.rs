@@ -41,7 +41,7 @@ fn a_report_equals_the_live_one_without_root_or_the_binaries() {
         vec!["sh".into(), "-c".into(), both, "sh".into()],
         gone.java(&Jdk::system(), "Garbage", &["-Xmx64m"]),
     ];
-    let live = Gcprobe::launch(&["--record", &path, "--addresses"], &words.concat());
+    let live = Gcprobe::launch(&["--record", &path, "--addresses", "--frequency", "499"], &words.concat());
     assert!(live.number("/gc/pauses/count") > 0.0 && live.rows("/processes").len() > 2);
     drop(gone);
     fs::copy(gcprobe().get_program(), &copy).unwrap();

@@ -9,7 +9,7 @@ use std::{
 
 use gcprobe_tests::{
     Daemon, Jdk, Report, Running, Scratch,
-    checks::assert_within,
+    checks::*,
     code_of, eventually, gcprobe,
     safepoint_log::{self, Log},
 };
@@ -88,14 +88,16 @@ fn the_units_capabilities_reach_another_users_jvm_and_its_perf_map() {
 
     let scratch = Scratch::default();
     let java = scratch.java(&Jdk::system().unknown_copy(&scratch), "Garbage", &["-Xmx96m"]);
-    let words = [java, vec!["3".into(), scratch.marker("one")]].concat();
-    let jvm =
+    let words = [java, vec!["1.5".into(), scratch.marker("one")]].concat();
+    let mut jvm =
         Running::ready(&behind(&["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"], words));
+    // It may be asked for a map only once, so its code must be compiled by then.
+    jvm.round();
     let mut daemon = Daemon::start_with(&mut confined, &scratch, &scratch.watch("one"));
     daemon.attached();
     let report = daemon.report_of(complete(jvm));
     assert!(report.has_note("perf map") && report.number("/gc/pauses/count") >= 1.0);
-    report.row("/cpu/methods", "Garbage.allocate");
+    assert_within("samples", report.row("/cpu/methods", "Garbage.allocate").number("/total"), SOME);
 }
 
 #[test]

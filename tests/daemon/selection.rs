@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use gcprobe_tests::{Daemon, Running, Scratch, eventually, gcprobe};
+use gcprobe_tests::{Daemon, Running, Scratch, checks::*, eventually, gcprobe};
 
 use crate::{behind, complete, counted, garbage, run_watched};
 
@@ -116,7 +116,8 @@ fn a_jvm_in_a_container_is_recorded() {
     let watch = format!("[[watch]]\nname = 'one'\ncommand = '^\\S*/java .* {}$'", scratch.marker("one"));
     let container = ["unshare", "--pid", "--kill-child", "--mount-proc", "--net", "sh", "-c"];
     let wrapper = [&container[..], &["mount -t tmpfs tmpfs /tmp && exec \"$@\"", "sh"]].concat();
-    let words = behind(&wrapper, garbage(&scratch, &[], "one"));
+    // In a small heap, the collector would have nearly all of the CPU samples.
+    let words = behind(&wrapper, garbage(&scratch, &["-Xmx512m", "-Xmn400m"], "one"));
     let mut daemon = Daemon::start(&scratch, &watch);
     let jvm = Running::ready(&words);
     let pid = daemon.attached();
@@ -124,7 +125,7 @@ fn a_jvm_in_a_container_is_recorded() {
     complete(jvm);
     let report = daemon.report_of(pid);
     assert!(report.number("/gc/pauses/count") >= 1.0);
-    report.row("/cpu/methods", "Garbage.allocate");
+    assert_within("samples", report.row("/cpu/methods", "Garbage.allocate").number("/total"), SOME);
 }
 
 #[test]

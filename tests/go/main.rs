@@ -17,7 +17,7 @@ fn garbage(scratch: &Scratch, go: &str, flags: &[&str], steps: &str) -> Vec<Stri
 
 fn check_cycles_and_sites(go: &str, flags: &[&str]) {
     let scratch = Scratch::default();
-    let (report, own) = one_round(&["--exact"], &garbage(&scratch, go, flags, "1000"));
+    let (report, own) = one_round(&["--exact", "--frequency", "999"], &garbage(&scratch, go, flags, "3000"));
     assert_eq!(report["target"]["runtime"], "go");
     let version = Running::start(&[go, "env", "GOVERSION"]).finish().output;
     assert_eq!(report["target"]["version"], version.trim().trim_start_matches("go"));

@@ -13,7 +13,7 @@ fn profile_split(wrapper: &[&str], options: &[&str]) -> Report {
         wrapper.iter().copied().chain(java.iter().map(String::as_str)).chain(["1.5"]).collect();
     let mut jvm = Running::ready(&words);
     jvm.round();
-    let probe = Gcprobe::attach(jvm.pid(), &["--frequency", "999"]);
+    let probe = Gcprobe::attach(jvm.pid(), &["--frequency", "1999", "--budget", "20%"]);
     assert!(jvm.round().is_empty());
     let report = probe.interrupt();
     assert!(report.has_note("structures are unknown: it does not describe CodeHeap::_log2_segment_size"));

@@ -47,11 +47,10 @@ fn a_call_that_outlasts_its_burst_is_timed_whole() {
 #[test]
 fn threads_that_switch_often_are_still_sampled() {
     let scratch = Scratch::default();
-    let mut workload = Running::ready(&[&scratch.compile("native/server.c", &[]), "3", "40000"]);
+    let mut workload = Running::ready(&[&scratch.compile("native/server.c", &[]), "9", "40000"]);
     let probe = Gcprobe::attach(workload.pid(), &["--collect", "cpu"]);
     workload.round();
     let report = probe.interrupt();
     assert!(report.has_note("switch too often"), "{}", *report);
-    println!("TEMP {}", report["cpu"]["samples"]);
     assert_within("handling", report.share("handle_request"), 0.3..);
 }

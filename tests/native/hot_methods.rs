@@ -10,12 +10,12 @@ const SAMPLING: [&str; 4] = ["--collect", "cpu", "--frequency", "999"];
 fn finds_a_known_split_on_a_thread_that_starts_later() {
     let scratch = Scratch::default();
     let report =
-        Gcprobe::watch(&SAMPLING, &[&scratch.compile("native/split.c", &["-fomit-frame-pointer"]), "3"]);
+        Gcprobe::watch(&SAMPLING, &[&scratch.compile("native/split.c", &["-fomit-frame-pointer"]), "5"]);
     assert_about("most", report.share("most"), 0.75, 0.04);
     assert_about("rest", report.share("rest"), 0.25, 0.04);
     let samples = report.number("/cpu/samples");
     // A virtual machine's timer runs on while the host has taken the CPU, so only the clock bounds it above.
-    assert_within("samples", samples, 2700.0..report.number("/duration_ns") / 1e6);
+    assert_within("samples", samples, 4500.0..report.number("/duration_ns") / 1e6);
     assert_within("whole", report.total_share("work"), 0.99..);
     assert_within("cut", report.number("/cpu/cut_stacks") / samples, ..0.01);
     assert!(report["allocator"].is_null() && report["gc"].is_null());

@@ -6,12 +6,12 @@ use serde_json::json;
 #[test]
 fn exact_calls_give_sizes_and_bytes_by_stack() {
     let scratch = Scratch::default();
-    let report = Gcprobe::watch(&["--exact"], &[&scratch.compile("native/sites.c", &[]), "20000", "100"]);
-    assert_eq!(report["allocations"]["bytes"], 80_000_000);
-    assert_eq!(report.operation("malloc")["sizes"], json!([[512, 60_000]]));
-    assert_eq!(report.operation("calloc")["sizes"], json!([[512, 20_000]]));
+    let report = Gcprobe::watch(&["--exact"], &[&scratch.compile("native/sites.c", &[]), "50000", "100"]);
+    assert_eq!(report["allocations"]["bytes"], 200_000_000);
+    assert_eq!(report.operation("malloc")["sizes"], json!([[512, 150_000]]));
+    assert_eq!(report.operation("calloc")["sizes"], json!([[512, 50_000]]));
     let most = report.row("/allocations/sites", "most");
-    assert_about("most", most.number("/bytes") / 80e6, 0.75, 0.03);
+    assert_about("most", most.number("/bytes") / 200e6, 0.75, 0.03);
     assert_eq!(most["caller"], "main");
 }
 

@@ -6,7 +6,8 @@ use crate::{native, watch_round};
 
 fn check_garbage(ocaml: &Ocaml) {
     let scratch = Scratch::default();
-    let (report, _) = watch_round(&native(ocaml, &scratch, "garbage", 300_000), &["--frequency", "499"]);
+    let (report, _) =
+        watch_round(&native(ocaml, &scratch, "garbage", 900_000), &["--frequency", "499", "--budget", "20%"]);
     assert_within("cut", report.number("/cpu/cut_stacks") / report.number("/cpu/samples"), ..0.05);
     // Most samples strike in the collector, which they must be walked out of.
     assert_within("whole", report.total_share("Rounds.next"), 0.9..);

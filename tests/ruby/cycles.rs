@@ -49,7 +49,8 @@ fn rdoc_is_measured_from_its_first_collection() {
     let (ruby, scratch) = (Ruby::system(), Scratch::default());
     let script =
         "RDoc::RDoc.new.document(ARGV); GC.disable; warn GC.count, GC.stat(:total_allocated_objects)";
-    let library = format!("{}/optparse.rb", ruby.setting("rubylibdir"));
+    let [first, second] =
+        ["optparse", "net/http"].map(|name| format!("{}/{name}.rb", ruby.setting("rubylibdir")));
     let words = ruby.words(&[
         "-rrubygems",
         "-rrdoc/rdoc",
@@ -59,9 +60,11 @@ fn rdoc_is_measured_from_its_first_collection() {
         "-q",
         "-o",
         &scratch.path("doc"),
-        &library,
+        &first,
+        &second,
     ]);
-    let ended = Running::spawn(gcprobe().args(["--format", "json", "--"]).args(words)).finish();
+    let ended =
+        Running::spawn(gcprobe().args(["--format", "json", "--frequency", "499", "--"]).args(words)).finish();
     assert_eq!(ended.status, 0, "{}", ended.errors);
     let own: Vec<f64> = ended.errors.lines().filter_map(|line| line.parse().ok()).collect();
     let report = Report::parse(&ended.output);

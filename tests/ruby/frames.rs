@@ -12,9 +12,9 @@ fn check_frames(ruby: &Ruby, options: &[&str]) {
     let words = ruby.words(&[options, &[workload.to_str().unwrap()]].concat());
     let report = Gcprobe::launch(&["--frequency", "499", "--exact"], &words);
     println!("{ruby:?} {options:?}");
-    // On the main thread, on another, and in a fiber.
+    // On the main thread, on another, and in a fiber. Each is due 125 samples.
     for name in ["Shop::Till#count", "Shop::Till.sort_coins", "Array#sort", "Shop::Till#make_points"] {
-        assert_within(name, report.total_share(name), 0.1..);
+        assert_within(name, report.row("/cpu/methods", name).number("/total"), 100.0..);
     }
     assert_line(&report.row("/cpu/methods", "block in Shop::Till#count"), "counts");
     assert_within("collecting", report.number("/gc/cpu_share"), SOME);
@@ -37,7 +37,6 @@ fn allocation_in_rare_windows_adds_up_to_rubys_own_count() {
     let report = probe.interrupt();
     // Each slot of this Ruby has 40 bytes.
     assert_near("bytes", report.number("/allocations/bytes"), 40.0 * objects(&report, "allocated"), 0.01);
-    println!("TEMP {}", report["allocations"]["types"]);
     assert_eq!(report["allocations"]["types"][0]["name"], "String", "{}", report["allocations"]["types"]);
 }
 

@@ -10,7 +10,7 @@ use gcprobe_tests::{Jdk, Ocaml, Recorded, Scratch};
 fn garbage(collector: &str) -> Recorded {
     let scratch = Scratch::default();
     let words = scratch.java(&Jdk::system(), "Garbage", &[&format!("-XX:+Use{collector}GC"), "-Xmx128m"]);
-    Recorded::new(scratch, &["--budget", "20%"], &[words, vec!["1".into()]].concat())
+    Recorded::new(scratch, &["--budget", "20%", "--frequency", "499"], &[words, vec!["1".into()]].concat())
 }
 
 /// An OCaml program with several domains.

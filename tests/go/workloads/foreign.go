@@ -12,7 +12,7 @@ static void churn(void) {
 		void *own = block = calloc(1, 100);
 		free(own);
 	}
-	for (volatile int step = 0; step < 100000; step++) {
+	for (volatile int step = 0; step < 500000; step++) {
 	}
 }
 */

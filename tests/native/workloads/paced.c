@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 static void *churn(void *unused) {
+    // Lets the first slow call begin while the probes are armed.
+    usleep(1000);
     for (;;) free(used(malloc(32)));
     return NULL;
 }

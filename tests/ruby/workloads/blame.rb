@@ -32,8 +32,8 @@ def work
   coins = (1..5000).to_a.shuffle(random: Random.new(1))
   for_cpu_seconds(0.25) { 20.times { till.count(1) } }
   Thread.new { for_cpu_seconds(0.25) { Shop::Till.sort_coins(coins) } }.join
-  Fiber.new { for_cpu_seconds(0.25) { till.make_points(5000) } }.resume
-  3.times { till.tidy }
+  Fiber.new { for_cpu_seconds(0.25) { till.make_points(100_000) } }.resume
+  for_cpu_seconds(0.05) { till.tidy }
   long(0)
 end
 
