@@ -23,8 +23,6 @@ pub enum Keep {
     Nothing,
     /// The first so many.
     Arguments(usize),
-    /// The arguments whose bits are set.
-    Among(u8),
     /// As well as the first so many, since a return probe finds the return address through it.
     StackPointer(usize),
 }
@@ -37,7 +35,6 @@ impl Keep {
         match self {
             Self::Nothing => false,
             Self::Arguments(count) => is_among(count),
-            Self::Among(bits) => index.is_some_and(|index| bits >> index & 1 != 0),
             Self::StackPointer(count) => register == RSP || is_among(count),
         }
     }
@@ -63,8 +60,11 @@ pub struct Code {
 
 impl Code {
     pub fn of(binary: &Binary, function: Symbol) -> Self {
-        let bytes = binary.read(function.address, function.size.min(MAX_FUNCTION_BYTES));
-        Self { address: function.address, bytes }
+        Self::at(function.address, binary.read(function.address, function.size.min(MAX_FUNCTION_BYTES)))
+    }
+
+    pub(super) fn at(address: u64, bytes: Vec<u8>) -> Self {
+        Self { address, bytes }
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
@@ -73,7 +73,7 @@ impl Code {
 
     /// The first emulated instruction that each call passes exactly once, or else the entry.
     pub fn entry_spot(&self, keep: Keep) -> Spot {
-        let entry = Spot { address: self.address, emulated: false };
+        let entry = self.stepped_entry();
         let Some(address) = self.first_emulated(keep) else { return entry };
         let passed_again = |target: u64| target > self.address && target <= address;
         if self.instructions().filter_map(|jump| jump_target(&jump)).any(passed_again) {
@@ -82,17 +82,17 @@ impl Code {
         Spot { address, emulated: true }
     }
 
+    pub(super) fn stepped_entry(&self) -> Spot {
+        Spot { address: self.address, emulated: false }
+    }
+
     fn first_emulated(&self, keep: Keep) -> Option<u64> {
         let mut factory = InstructionInfoFactory::new();
         for instruction in self.instructions().take(MAX_SKIPPED) {
             if is_emulated(&instruction) {
                 return Some(instruction.ip());
             }
-            let disturbs = factory.info(&instruction).used_registers().iter().any(|used| {
-                !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-                    && keep.includes(used.register().full_register())
-            });
-            if disturbs
+            if written_registers(&mut factory, &instruction).any(|register| keep.includes(register))
                 || instruction.flow_control() != FlowControl::Next
                 || instruction.is_string_instruction()
             {
@@ -156,6 +156,15 @@ impl Code {
         }
         ranges
     }
+}
+
+pub(super) fn written_registers(
+    factory: &mut InstructionInfoFactory,
+    instruction: &Instruction,
+) -> impl Iterator<Item = Register> {
+    let used = factory.info(instruction).used_registers().iter();
+    used.filter(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        .map(|used| used.register().full_register())
 }
 
 pub(super) fn jump_target(instruction: &Instruction) -> Option<u64> {

@@ -1,6 +1,7 @@
 //! The target's ELF files: symbols, code, and where they are mapped.
 
 mod address_space;
+mod arguments_x86_64;
 mod calls_x86_64;
 mod code_x86_64;
 mod debug_symbols;

@@ -4,7 +4,7 @@ use gcprobe_common::{Path, Plan, Site, StackRule};
 
 use super::{build::CRuby, calls::Calls};
 use crate::{
-    binary::{Keep, Symbol, SymbolKind},
+    binary::{Code, Keep, Symbol, SymbolKind},
     runtime::{
         Hook,
         memory::Memory,
@@ -67,13 +67,14 @@ pub fn maker_of_instances(calls: &mut Calls, memory: &Memory, bias: u64) -> Opti
 /// For [`allocation`], with stacks.
 pub fn sampling_hooks(ruby: &CRuby, of_instances: Option<Symbol>, id: u8) -> Vec<(Hook, Plan)> {
     let hook = |(name, class, size): (&str, usize, Option<usize>)| {
-        let flags = if name.ends_with("newobj_of") { Path::argument(class + 1) } else { Path::constant(0) };
-        let bytes = size.map_or(Path::constant(SMALLEST_SLOT), Path::argument);
-        let keep = Keep::Among(0b11 << class | size.map_or(0, |size| 1 << size));
-        let plan =
-            Plan::reading([Path::argument(class), flags, bytes]).with_stack(StackRule::allocation(bytes));
         let function = ruby.function(name).or(of_instances.filter(|_| name == OF_INSTANCES))?;
-        Some((Hook::at(&ruby.binary, function, keep, id, Site::RATIONED)?, plan))
+        let flags = name.ends_with("newobj_of").then_some(class + 1);
+        let (spot, [class, flags, bytes]) =
+            Code::of(&ruby.binary, function).spot_with_arguments([Some(class), flags, size]);
+        let (flags, bytes) =
+            (flags.unwrap_or(Path::constant(0)), bytes.unwrap_or(Path::constant(SMALLEST_SLOT)));
+        let plan = Plan::reading([class?, flags, bytes]).with_stack(StackRule::allocation(bytes));
+        Some((Hook::on(&ruby.binary, spot, id, Site::RATIONED)?, plan))
     };
     makers(ruby).into_iter().filter_map(hook).collect()
 }
