@@ -87,7 +87,11 @@ fn the_units_capabilities_reach_another_users_jvm_and_its_perf_map() {
     confined.arg(format!("--bounding-set=-all{}", granted.to_lowercase())).arg(gcprobe().get_program());
 
     let scratch = Scratch::default();
-    let java = scratch.java(&Jdk::system().unknown_copy(&scratch), "Garbage", &["-Xmx96m"]);
+    let java = scratch.java(
+        &Jdk::system().unknown_copy(&scratch),
+        "Garbage",
+        &["-XX:+UseSerialGC", "-Xmx512m", "-Xmn400m"],
+    );
     let words = [java, vec!["1.5".into(), scratch.marker("one")]].concat();
     let mut jvm =
         Running::ready(&behind(&["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"], words));
