@@ -119,8 +119,15 @@ impl Family {
                 Some(session) => {
                     let (since, holds_child) =
                         (Instant::now(), pid != self.root && !matches!(stop, Stop::Exited(_)));
+                    let is_first = pid == self.root
+                        && matches!(stop, Stop::NewProgram)
+                        && session.program(pid).is_none();
                     self.attend(session, pid, stop)?;
                     session.children_held += if holds_child { since.elapsed() } else { Duration::ZERO };
+                    // The caller must see that the command has begun, or a short one could come and go in this loop.
+                    if is_first {
+                        break;
+                    }
                 }
                 None if matches!(stop, Stop::HoldSignal) => self.tracer.pass_signal(pid, HOLD_SIGNAL as i32),
                 None => self.tracer.resume(pid),
