@@ -75,7 +75,7 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
     open.sp = 0;
 
     let return_address = kernel::user_word(registers.sp);
-    let recording = kernel::load(&meter.recording) & Site::operation_bit(site.id.into()) != 0;
+    let recording = is_recording(meter, site);
     let on_behalf = was_called_by(unreturned, registers, return_address);
     if on_behalf {
         note_nesting(meter, unreturned.operation, site);
@@ -123,9 +123,16 @@ fn enter(site: Site, registers: &Registers) -> Option<()> {
 }
 
 #[inline(always)]
+fn is_recording(meter: &Meter, site: Site) -> bool {
+    kernel::load(&meter.recording) & Site::operation_bit(site.id.into()) != 0
+}
+
+#[inline(always)]
 fn pay(meter: &Meter, control: &Control, site: Site, cost_ns: u64) {
     kernel::add(&operation(meter, site.id.into()).spent_ns, cost_ns);
-    let account = if site.has(Site::BURST) { &control.burst_credit } else { &control.exact_credit };
+    // A probe that is being lifted must not use up the credit of those that are still exact.
+    let is_exact = !site.has(Site::BURST) && is_recording(meter, site);
+    let account = if is_exact { &control.exact_credit } else { &control.burst_credit };
     maps::pay(account, cost_ns, &maps::ALARMS);
 }
 
