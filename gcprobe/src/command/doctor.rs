@@ -72,7 +72,7 @@ fn examine_machine(findings: &mut Findings) -> Option<()> {
         return None;
     }
     let Loaded { kernel, mut events, .. } =
-        findings.need("eBPF", Kernel::load(), |_| "the programs load".into())?;
+        findings.need("eBPF", Kernel::load(true), |_| "the programs load".into())?;
     findings.need(
         "probe cost",
         Calibration::measure(&kernel, &mut events, &mut Binaries::default()),

@@ -75,11 +75,12 @@ pub struct Loaded {
 }
 
 impl Kernel {
-    pub fn load() -> Result<Loaded> {
+    pub fn load(has_budget: bool) -> Result<Loaded> {
         requirements::all()?;
         let logging = tracing::enabled!(tracing::Level::DEBUG);
         let cpus = thread::available_parallelism().map_or(1, usize::from) as u32;
-        let ring_bytes = cpus.next_power_of_two().clamp(4, 64) << 20;
+        // With no budget, events can come at 100 MB a second.
+        let ring_bytes = cpus.next_power_of_two().clamp(if has_budget { 4 } else { 16 }, 64) << 20;
         let namespace = fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self; mount /proc")?;
         let config = Config {
             task: btf::task_layout()?,

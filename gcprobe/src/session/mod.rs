@@ -129,7 +129,8 @@ impl Session {
         if settings.sections.contains(&Section::Cpu) {
             warm_up();
         }
-        let Loaded { kernel, events: mut ring, alarms, ration_alarms } = Kernel::load()?;
+        let Loaded { kernel, events: mut ring, alarms, ration_alarms } =
+            Kernel::load(settings.budget.is_some())?;
         let (kernel, spending) = (Arc::new(kernel), Arc::<Spending>::default());
         let mut binaries = Binaries::default();
         let mut stream =
