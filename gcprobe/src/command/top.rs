@@ -108,6 +108,10 @@ impl Feed {
     fn join(&mut self) -> Result<()> {
         let Some((batches, painter)) = self.painter.take() else { return Ok(()) };
         drop(batches);
+        // A hang-up in the middle of a look for keys makes that look endless.
+        if !io::stdout().is_terminal() {
+            return Ok(());
+        }
         let shown =
             painter.join().map_err(|_| anyhow!("the thread that draws has died; please report it"))?;
         shown.context("cannot use the terminal")
@@ -131,7 +135,7 @@ impl Listener for Feed {
         if let Err(TrySendError::Full(batch)) = batches.try_send(take(&mut self.batch)) {
             self.batch = batch;
         }
-        !painter.is_finished()
+        !painter.is_finished() && io::stdout().is_terminal()
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
