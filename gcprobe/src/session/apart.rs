@@ -77,7 +77,7 @@ impl Apart {
         let mut outcome = self.session.watch(process, late).map(drop);
         let program = self.session.program(pid);
         let slot = program.as_ref().map(|program| program.slot);
-        if program.is_some_and(|program| program.process.is_gone()) {
+        if program.is_some_and(|program| program.process.is_gone() || program.process.has_exited()) {
             outcome = Ok(());
         }
         if let Err(error) = &outcome {
