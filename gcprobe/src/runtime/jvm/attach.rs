@@ -36,7 +36,20 @@ pub struct Attach<'a> {
 impl Attach<'_> {
     /// Whether a command can be run without risk. Does nothing to the JVM.
     pub fn check(&self) -> Result<()> {
-        if is_listening(self.temp_dir) { Ok(()) } else { check_that_signal_is_safe(self) }
+        if self.is_listening() { Ok(()) } else { check_that_signal_is_safe(self) }
+    }
+
+    /// A JVM that forbids attaching leaves in place the socket of a dead one that had its id.
+    fn is_listening(&self) -> bool {
+        !socket_entry(self.temp_dir).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+            && !self.flag(self.jvm.attach_flags.attach_disabled).unwrap_or(false)
+    }
+
+    fn flag(&self, address: Option<u64>) -> Result<bool> {
+        let address = address.with_context(|| {
+            format!("a stripped JVM cannot be checked before it is asked; {}", self.instead)
+        })?;
+        Ok(self.process.read::<u8>(address.wrapping_add(self.bias)).context("the JVM has exited")? != 0)
     }
 
     /// Returns how long the command took.
@@ -51,7 +64,7 @@ impl Attach<'_> {
         arguments: [&str; 3],
         patience: Duration,
     ) -> Result<(String, Duration)> {
-        let mut socket = if is_listening(self.temp_dir) {
+        let mut socket = if self.is_listening() {
             connect(self.process, self.temp_dir).context("its attach socket cannot be used")?
         } else {
             check_that_signal_is_safe(self)?;
@@ -89,10 +102,6 @@ fn socket_entry(temp_dir: &TempDir) -> io::Result<Entry> {
     temp_dir.entry(&format!(".java_pid{}", temp_dir.inner_pid))
 }
 
-fn is_listening(temp_dir: &TempDir) -> bool {
-    !socket_entry(temp_dir).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-}
-
 /// As the JVM's own user, which is the one that it always accepts.
 fn connect(process: &Process, temp_dir: &TempDir) -> io::Result<UnixStream> {
     let entry = socket_entry(temp_dir)?;
@@ -107,12 +116,8 @@ fn connect(process: &Process, temp_dir: &TempDir) -> io::Result<UnixStream> {
     Ok(socket)
 }
 
-fn check_that_signal_is_safe(&Attach { jvm, process, bias, instead, .. }: &Attach) -> Result<()> {
-    let flag = |address: Option<u64>| -> Result<bool> {
-        let address = address
-            .with_context(|| format!("a stripped JVM cannot be checked before it is asked; {instead}"))?;
-        Ok(process.read::<u8>(address.wrapping_add(bias)).context("the JVM has exited")? != 0)
-    };
+fn check_that_signal_is_safe(attach @ &Attach { jvm, process, instead, .. }: &Attach) -> Result<()> {
+    let flag = |address| attach.flag(address);
     let flags = &jvm.attach_flags;
     ensure!(
         !flag(flags.attach_disabled)?,

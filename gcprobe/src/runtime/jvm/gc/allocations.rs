@@ -48,8 +48,11 @@ impl Allocations {
 
     pub fn note_fast_refills(&mut self, output: &mut Output) {
         self.has_fast_refills = true;
-        let fate =
-            if self.census.is_some() { format!("counts as {IN_C1_CODE}") } else { "is left out".into() };
+        let fate = if self.census.is_some() {
+            format!("counts as {IN_C1_CODE} or, once allocation is sampled, as other code's")
+        } else {
+            "is left out".into()
+        };
         output.push(Event::Note(format!(
             "What code from this JVM's C1 compiler allocates cannot be seen, and {fate}; start java with \
              -XX:-FastTLABRefill."
