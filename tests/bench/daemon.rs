@@ -90,7 +90,7 @@ pub fn short_lived() {
         daemon.await_idle();
         sleep(Duration::from_secs(3));
         let [descriptors, bpf_objects] =
-            [daemon.descriptors().len(), daemon.bpf_objects()].map(|count| count as f64);
+            [daemon.running.descriptors().len(), daemon.bpf_objects()].map(|count| count as f64);
         [
             daemon.metric("gcprobe_runs_total", &[]),
             daemon.running.megabytes("VmRSS"),

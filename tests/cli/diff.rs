@@ -28,15 +28,15 @@ fn a_rule_fires_only_beyond_its_threshold_and_the_noise() {
     const FIGURE: &str = "allocator.operations[malloc].p50_ns";
     let scratch = Scratch::default();
     let [quick, again, slow, few] = [
-        ("quick", ["100", "400"]),
-        ("again", ["100", "400"]),
-        ("slow", ["200", "400"]),
-        ("few", ["200", "5"]),
+        ("quick", ["500", "400"]),
+        ("again", ["500", "400"]),
+        ("slow", ["1000", "400"]),
+        ("few", ["1000", "5"]),
     ]
     .map(|(name, load)| record_calls(&scratch, name, load));
     for (before, after, limit, status, outcome) in [
         (&quick, &slow, ">+30%", 3, "met"),
-        (&quick, &slow, ">+50us", 3, "met"),
+        (&quick, &slow, ">+250us", 3, "met"),
         (&slow, &quick, "<-30%", 3, "met"),
         (&quick, &slow, ">+200%", 0, "not_met"),
         (&slow, &quick, ">+30%", 0, "not_met"),
@@ -49,7 +49,7 @@ fn a_rule_fires_only_beyond_its_threshold_and_the_noise() {
     }
     let change =
         diff(&[&quick, &slow]).1.rows("/changes").into_iter().find(|row| row["figure"] == FIGURE).unwrap();
-    assert!((change.number("/interval/0")..change.number("/interval/1")).contains(&100e3), "{}", *change);
+    assert!((change.number("/interval/0")..change.number("/interval/1")).contains(&500e3), "{}", *change);
     let rule = format!("{FIGURE}>+30%");
     assert_fails(gcprobe().args(["diff", &quick, &slow, "--fail-on", &rule]), 3, &["FAILED", "HIGHER"]);
     assert_fails(gcprobe().args(["diff", &quick, &few, "--fail-on", &rule]), 0, &["Too little data"]);

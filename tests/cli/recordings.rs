@@ -74,7 +74,8 @@ fn a_format_with_details_equals_the_live_one() {
 fn cuts_by_time_and_by_thread_add_up_to_the_whole() {
     let scratch = Scratch::default();
     let path = scratch.path("run");
-    let whole = record(&mut service(&scratch, ["2", "2000"]), &path, &[]);
+    let whole =
+        record(&mut service(&scratch, ["2", "2000"]), &path, &["--budget", "20%", "--frequency", "999"]);
     let [early, late] = ["--to", "--from"].map(|option| report(&path, &[option, "1.5s"]));
     for figure in ["/gc/pauses/count", "/gc/pauses/sum_ns", "/gc/cycles", "/cpu/samples", "/duration_ns"] {
         assert!(late.number(figure) > 0.0, "{figure}");

@@ -32,7 +32,10 @@ fn jvms_side_by_side_each_get_their_own_pauses_whatever_a_third_does() {
         daemon.attached();
     }
     let on_jvm = |target: &&String| target.ends_with("libjvm.so");
-    assert!(daemon.descriptors().iter().filter(on_jvm).count() < jvms.len(), "the JVM's file is shared");
+    assert!(
+        daemon.running.descriptors().iter().filter(on_jvm).count() < jvms.len(),
+        "the JVM's file is shared"
+    );
     jvms.iter_mut().for_each(Running::go);
     let [one, two, bad] = jvms;
     bad.signal(Signal::SIGSTOP);
@@ -193,8 +196,9 @@ fn short_lived_targets_leave_nothing_open() {
     let scratch = Scratch::default();
     let words = counted(&scratch, "one");
     let mut daemon = Daemon::start(&scratch, &scratch.watch("one"));
-    let held =
-        |daemon: &Daemon| daemon.descriptors().iter().filter(|target| !target.starts_with('/')).count();
+    let held = |daemon: &Daemon| {
+        daemon.running.descriptors().iter().filter(|target| !target.starts_with('/')).count()
+    };
     // Its loop opens two more just after it has said that it listens, and only the loop answers this.
     daemon.reload(&scratch.watch("one"), "reloaded");
     let before = held(&daemon);

@@ -13,14 +13,14 @@ fn assert_bears_garbage(scratch: &Scratch, words: &[String], frame: &str) {
         scratch.compile("hostile/scrambling.c", &["-shared", "-fno-stack-protector"])
     );
     let mut workload = Running::ready(&[&["env".into(), preload], words].concat());
-    let probe = Gcprobe::attach(workload.line().parse().unwrap(), &["--frequency", "999"]);
+    let probe = Gcprobe::attach(workload.line().parse().unwrap(), &["--frequency", "249"]);
     workload.go();
     assert_eq!(workload.line(), "the copy ended with 0");
     let report = probe.report();
     let methods = report.rows("/cpu/methods");
     let is_its_own = |method: &&Report| method["name"].as_str().unwrap().starts_with(frame);
     let whole = methods.iter().find(is_its_own).unwrap_or_else(|| panic!("no {frame} in {}", *report));
-    // It is named before the damage and not in the last seventh of the spinning, and no sample is lost for that.
+    // It is named before the damage and not in the last eighth of the spinning, and no sample is lost for that.
     let unnamed = report.number("/cpu/samples") - whole.number("/total");
     let spinning = report.row("/cpu/methods", "spin").number("/self");
     assert_within("unnamed", unnamed / spinning, 0.05..);

@@ -5,7 +5,7 @@ use std::fs;
 use gcprobe_tests::{
     Gcprobe, Jdk, OTHER_JDKS, Report, Running, Scratch,
     checks::*,
-    gcprobe,
+    eventually, gcprobe,
     safepoint_log::{self, Log},
 };
 
@@ -88,10 +88,14 @@ fn check_stripped(jdk: &Jdk) {
     for &collector in collectors(&jdk) {
         let case = format!("{collector} on stripped JDK {}", jdk.release);
         let mut run = Running::spawn(
-            gcprobe().args(["--format", "json", "--"]).args(garbage(&scratch, &jdk, collector)),
+            gcprobe()
+                .args(["--format", "json", "--collect", "gc,alloc", "--"])
+                .args(garbage(&scratch, &jdk, collector)),
         );
         // Watchpoints are placed while the JVM starts, which on a loaded machine is a race.
         run.await_error_line("ready");
+        let watchpoints = || run.descriptors().iter().filter(|target| target.contains("perf_event")).count();
+        eventually("the watchpoints", || watchpoints() >= 2 + usize::from(collector == "Shenandoah"));
         run.go();
         let report = Gcprobe(run).report();
         assert_agreement(&report, &Log::read(&scratch.path("log"), 0), &case);

@@ -59,7 +59,7 @@ fn assert_medley_is_whole(jdk: &Jdk, scratch: &Scratch, options: &[&str]) {
 
 fn assert_chain_is_known(jdk: &Jdk, scratch: &Scratch, mode: &str) {
     let case = format!("JDK {} {mode}", jdk.release);
-    let report = profile(scratch.java(jdk, "Chain", &[&INLINING[..], &[mode]].concat()), &["1.2"], &[]);
+    let report = profile(scratch.java(jdk, "Chain", &[&INLINING[..], &[mode]].concat()), &["2"], &[]);
     assert_whole(&report, "Chain.main", &case);
     let share = |method: &str| total(&report, method) / total(&report, "Chain.both");
     let rows = report.rows("/cpu/methods");
@@ -165,7 +165,9 @@ fn a_class_is_not_named_after_the_next_at_its_address() {
 #[test]
 fn addresses_tell_the_callers_of_compiled_code_apart() {
     let scratch = Scratch::default();
-    let report = profile(scratch.java(&Jdk::system(), "Chain", &INLINING), &["1.2"], &["--addresses"]);
+    // Inlined when main is compiled, the calls would move.
+    let options = [&INLINING[..], &["-XX:CompileCommand=dontinline,Chain::both"]].concat();
+    let report = profile(scratch.java(&Jdk::system(), "Chain", &options), &["2"], &["--addresses"]);
     let mut rows = report.rows("/cpu/addresses");
     rows.retain(|row| row["name"] == "Chain.spin");
     let count = |is_counted: &dyn Fn(&Report) -> bool| -> f64 {

@@ -38,9 +38,8 @@ fn samples_after_an_exec_are_named_by_the_new_program() {
     let mut workload = Running::ready(&["sh", "-c", script, &scratch.compile("native/split.c", &[])]);
     let probe = Gcprobe::attach(workload.pid(), &["--collect", "cpu", "--frequency", "999"]);
     workload.round();
-    let files = || fs::read_dir(format!("/proc/{}/fd", probe.0.pid())).unwrap().flatten();
     eventually("the new program to be read", || {
-        files().any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("split")))
+        probe.0.descriptors().iter().any(|path| path.ends_with("/split"))
     });
     workload.go();
     let report = probe.report();

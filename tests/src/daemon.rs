@@ -128,15 +128,8 @@ impl Daemon {
         });
     }
 
-    /// What each of its descriptors is open on.
-    pub fn descriptors(&self) -> Vec<String> {
-        let entries =
-            fs::read_dir(format!("/proc/{}/fd", self.running.pid())).expect("it is running").flatten();
-        entries.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string())).collect()
-    }
-
     pub fn bpf_objects(&self) -> usize {
-        self.descriptors().iter().filter(|target| target.starts_with("anon_inode:bpf")).count()
+        self.running.descriptors().iter().filter(|target| target.starts_with("anon_inode:bpf")).count()
     }
 }
 

@@ -130,6 +130,13 @@ impl Running {
             .to_owned()
     }
 
+    /// What each of its descriptors leads to.
+    pub fn descriptors(&self) -> Vec<String> {
+        let entries =
+            fs::read_dir(format!("/proc/{}/fd", self.pid())).expect("the process is there").flatten();
+        entries.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string())).collect()
+    }
+
     pub fn peak_megabytes(&self) -> f64 {
         self.megabytes("VmHWM")
     }
@@ -161,6 +168,8 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        // A JVM that was killed leaves this in the way of another user's that gets its id.
+        let _ = fs::remove_file(format!("/tmp/.java_pid{}", self.pid()));
     }
 }
 

@@ -13,8 +13,10 @@ fn a_browser_shows_them_as_text() {
         Running::start(&["objcopy", "--redefine-sym", &renaming, &built, &program]).finish().status,
         0
     );
-    let (run, browser) =
-        (Recorded::new(scratch, &["--collect", "cpu"], &[&program, "0.5"]), Browser::start());
+    let (run, browser) = (
+        Recorded::new(scratch, &["--collect", "cpu", "--frequency", "999"], &[&program, "0.5"]),
+        Browser::start(),
+    );
 
     browser.open(&run.write("html", &[]));
     assert!(browser.text("title").starts_with("<i id=name>") && browser.text("h1").contains(FUNCTION));

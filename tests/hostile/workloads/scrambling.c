@@ -1,6 +1,7 @@
 // Preloaded into a runtime. At its first read of the input it forks, and prints the copy's id. After a line, the
 // copy computes below the runtime's frames and turns ever more of its memory to garbage. It never goes back to them.
 #include "../../native/workloads/workload.h"
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -17,8 +18,8 @@ static inline long call(long number, long first, long second, long third) {
     return number;
 }
 
-__attribute__((noipa)) static void spin(void) {
-    for (int64_t start_ns = -1, now_ns = 0; start_ns < 0 || now_ns < start_ns + 80000000;) {
+__attribute__((noipa)) static void spin(int64_t milliseconds) {
+    for (int64_t start_ns = -1, now_ns = 0; start_ns < 0 || now_ns < start_ns + milliseconds * 1000000;) {
         struct timespec now;
         call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&now, 0);
         now_ns = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
@@ -49,14 +50,16 @@ static void damage(uint64_t *page, uint64_t spacing, uint64_t *random) {
 
 // `frames` is where the runtime's part of the stack begins.
 __attribute__((noipa)) static void scramble(uint64_t frames) {
-    struct range ranges[MOST_RANGES];
+    // Shared memory is spared, and is not copied with each sample as the stack is.
+    struct range *ranges = mmap(NULL, MOST_RANGES * sizeof *ranges, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int count = find_writable(ranges);
     // The kernel reads the thread's own block, and would kill it for garbage there.
     uint64_t thread = (uint64_t)__builtin_thread_pointer() / PAGE, random = 1;
     char byte;
     call(SYS_read, 0, (long)&byte, 1);
+    spin(200);
     for (uint64_t spacing = 1024; spacing > 0; spacing /= 4) {
-        spin();
+        spin(200);
         for (struct range *range = ranges; range < ranges + count; range++)
             for (uint64_t page = range->start; page < range->end; page += PAGE) {
                 int is_ours = (range->start <= frames && page <= frames && frames < range->end) || page / PAGE - thread < 2;
@@ -64,7 +67,7 @@ __attribute__((noipa)) static void scramble(uint64_t frames) {
                     damage((uint64_t *)page, spacing, &random);
             }
     }
-    spin();
+    spin(200);
     call(SYS_exit_group, 0, 0, 0);
 }
 

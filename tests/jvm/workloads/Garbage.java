@@ -23,9 +23,10 @@ public class Garbage {
             if (input.readLine() == null) {
                 return;
             }
+            // While no cycle runs, since JDK 11 would make one stop of this and a pause.
+            ManagementFactory.getThreadMXBean().dumpAllThreads(false, false);
             allocate(seconds / 2);
             System.gc();
-            ManagementFactory.getThreadMXBean().dumpAllThreads(false, false);
             allocate(seconds / 2);
         }
     }

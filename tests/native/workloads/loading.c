@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 int main(int argc, char **argv) {
+    await_go();
     void *library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
     if (!library) return 1;
     void *(*allocate)(size_t) = dlsym(library, "valloc");
