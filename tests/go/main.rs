@@ -29,7 +29,7 @@ fn check_cycles_and_sites(go: &str, flags: &[&str]) {
     // For the statistics, before and after.
     assert_eq!(report.rows("/gc/other_stops").iter().map(|row| row.number("/count")).sum::<f64>(), 2.0);
 
-    assert_near("bytes", report.number("/allocations/bytes"), own[2], 0.05);
+    assert_near("bytes", report.number("/allocations/bytes"), own[1], 0.05);
     let site = report.row("/allocations/sites", "main.inlined");
     assert_about("share", site.number("/share"), 0.75, 0.075);
     assert_eq!(site["lines"][0]["line"], line_of("go/garbage.go", "// most"));
@@ -61,7 +61,7 @@ fn allocations_too_many_for_the_budget_are_sampled_and_weighed() {
     let (report, own) = one_round(&[], &[scratch.go(SYSTEM_GO, "garbage", &[]), "6000".into(), "0".into()]);
     assert!(report.has_note("windows of time"));
     assert_eq!(report.number("/gc/cycles"), own[0]);
-    assert_near("bytes", report.number("/allocations/bytes"), own[2], 0.3);
+    assert_near("bytes", report.number("/allocations/bytes"), own[1], 0.3);
 }
 
 /// Of `gc 7 @0.1s 2%: 0.02+1.5+0.03 ms clock, 0.04+0.5/0.2/0+0.06 ms cpu, 9->10->5 MB, ...`: the two stops, the
@@ -137,9 +137,10 @@ fn the_compiler_on_other_versions() {
 fn check_pause_time(go: &str) {
     let scratch = Scratch::default();
     // Stops take longer the more processors they must deal with.
-    let words = [vec!["env".into(), "GOMAXPROCS=64".into()], garbage(&scratch, go, &[], "0")].concat();
-    let (report, own) = one_round(&[], &words);
-    assert_near("paused, ns", report.number("/gc/pauses/sum_ns"), own[1], 0.1);
+    let words = [vec!["env".into(), "GOMAXPROCS=512".into()], garbage(&scratch, go, &[], "0")].concat();
+    let (lines, own) = traced_round(&words);
+    let cycles = lines.iter().filter(|line| line["kind"] == "mark and sweep");
+    assert_pauses_near(cycles.map(|cycle| cycle.number("/paused_ns")), &own[2..], 0.1);
 }
 
 #[test]

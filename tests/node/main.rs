@@ -10,9 +10,13 @@ use gcprobe_tests::{
 };
 
 fn garbage(node: &str, options: &[&str], workers: &str) -> Vec<String> {
+    batches_of_garbage(node, options, ["150", workers])
+}
+
+fn batches_of_garbage(node: &str, options: &[&str], arguments: [&str; 2]) -> Vec<String> {
     let options =
         [&[node, "--expose-gc", "--max-semi-space-size=4", "--no-logfile-per-isolate"], options].concat();
-    script(&options, "node/garbage.js", &["150", workers])
+    script(&options, "node/garbage.js", &arguments)
 }
 
 /// Of `[7:0x5f0] 31 ms: Scavenge 4.5 (5.0) -> 3.9 (6.0) MB, 0.55 / 0.00 ms (average mu = 1.0, ...) task; `.
@@ -66,8 +70,8 @@ fn check_compiler(node: &str) {
             );
         }
     }
-    let paused_ns = pauses.iter().map(|pause| pause.number("/duration_ns")).sum();
-    assert_near("paused, ns", paused_ns, log.iter().map(|own| own.paused_ns).sum(), 0.1);
+    let own: Vec<f64> = log.iter().map(|own| own.paused_ns).collect();
+    assert_pauses_near(pauses.iter().map(|pause| pause.number("/duration_ns")), &own, 0.05);
 }
 
 #[test]
@@ -113,10 +117,10 @@ fn isolates_on_other_versions() {
 fn check_names(node: &str) {
     let scratch = Scratch::default();
     let log = format!("--logfile={}", scratch.path("log"));
-    let mut workload = Running::ready(&garbage(
+    let mut workload = Running::ready(&batches_of_garbage(
         node,
         &["--perf-basic-prof", "--interpreted-frames-native-stack", &log],
-        "0",
+        ["500", "0"],
     ));
     let probe = Gcprobe::attach(workload.pid(), &["--frequency", "500"]);
     let own = workload.round();

@@ -46,17 +46,8 @@ fn check_collections(python: &str, threaded: &str) -> Report {
 fn check_pause_time(python: &str) {
     let (lines, own) = traced_round(&garbage(python, "0", "0"));
     let pauses = lines.iter().filter(|line| line["event"] == "pause").map(|line| line.number("/duration_ns"));
-    let mut pairs: Vec<(f64, f64)> = pauses.zip(own[5..].iter().copied()).collect();
-    assert_eq!(pairs.len() as f64, own[0]);
-    // In a few, the thread may have lost its CPU between a probe and the callback.
-    pairs.sort_by_key(|(measured, own)| (measured - own).abs() as u64);
-    pairs.truncate(pairs.len() * 9 / 10);
-    assert_near(
-        "paused, ns",
-        pairs.iter().map(|pair| pair.0).sum(),
-        pairs.iter().map(|pair| pair.1).sum(),
-        0.1,
-    );
+    assert_eq!(own[5..].len() as f64, own[0]);
+    assert_pauses_near(pauses, &own[5..], 0.05);
 }
 
 fn check_build(python: &str) {

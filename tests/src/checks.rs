@@ -51,6 +51,18 @@ pub fn assert_near(what: &str, measured: f64, own: f64, tolerance: f64) {
     assert_about(&format!("{what} ({measured:.0} against {own:.0})"), measured / own, 1.0, tolerance);
 }
 
+/// Of pauses as measured and by the runtime's own clock, in nanoseconds. The tenth that differ most are left out: a
+/// thread can lose its CPU between a probe and that clock.
+#[track_caller]
+pub fn assert_pauses_near(measured: impl IntoIterator<Item = f64>, own: &[f64], tolerance: f64) {
+    let measured = Vec::from_iter(measured);
+    assert_eq!(measured.len(), own.len());
+    let mut pairs: Vec<_> = measured.iter().zip(own).collect();
+    pairs.sort_by_key(|&(measured, own)| (measured - own).abs() as u64);
+    let (measured, own): (Vec<f64>, Vec<f64>) = pairs[..pairs.len() * 9 / 10].iter().copied().unzip();
+    assert_near("paused, ns", measured.iter().sum(), own.iter().sum(), tolerance);
+}
+
 pub fn assert_recording_gives_the_same_report(words: &[String]) {
     let scratch = Scratch::default();
     let (live, own) = one_round(&["--record", &scratch.path("run")], words);

@@ -1,5 +1,5 @@
 // Allocates MEGABYTES a round, three quarters of them in one function, with STEPS of computing for each block.
-// Prints the round's cycles, paused nanoseconds and allocated bytes.
+// Prints the round's cycles, its allocated bytes, and the paused nanoseconds of each cycle, of which Go keeps 256.
 package main
 
 import (
@@ -77,6 +77,9 @@ func main() {
 		debug.SetGCPercent(-1)
 		runtime.GC()
 		runtime.ReadMemStats(&after)
-		fmt.Printf("%d\n%d\n%d\n", after.NumGC-before.NumGC, after.PauseTotalNs-before.PauseTotalNs, after.TotalAlloc-before.TotalAlloc)
+		fmt.Printf("%d\n%d\n", after.NumGC-before.NumGC, after.TotalAlloc-before.TotalAlloc)
+		for cycle := int(before.NumGC); cycle < int(after.NumGC); cycle++ {
+			fmt.Println(after.PauseNs[cycle%len(after.PauseNs)])
+		}
 	}
 }

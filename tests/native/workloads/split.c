@@ -2,17 +2,21 @@
 // most() and one quarter in rest().
 #include "workload.h"
 #include <pthread.h>
+#include <x86intrin.h>
 
 // Uneven rounds, so that no sampling period can fall in step with them.
-static long steps;
+static uint64_t ticks;
 
-__attribute__((noipa)) void most(void) { SPIN(3 * steps); }
+// By the clock, since two copies of a loop can differ in speed.
+#define WAIT(length) for (uint64_t end = __rdtsc() + (length); __rdtsc() < end;)
 
-__attribute__((noipa)) void rest(void) { SPIN(steps); }
+__attribute__((noipa)) void most(void) { WAIT(3 * ticks); }
+
+__attribute__((noipa)) void rest(void) { WAIT(ticks); }
 
 __attribute__((noipa)) void *work(void *seconds) {
     while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < *(double *)seconds * 1e9) {
-        steps = 20000 + rand() % 40000;
+        ticks = 100000 + rand() % 200000;
         most();
         rest();
     }
